@@ -1,0 +1,1 @@
+"""Hold a conversation's state outside the chat."""

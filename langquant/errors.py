@@ -1,0 +1,25 @@
+"""The one family of errors that users see. Each gives a cause and a next step."""
+
+
+class LangQuantError(Exception):
+    """Something went wrong that the user can act on: `message` is the cause, `hint` the next step."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+
+class ModelError(LangQuantError):
+    """A model could not be reached, or its answer could not be used."""
+
+
+class MissingModelError(ModelError):
+    """The server is up but does not have the model."""
+
+
+class StoreError(LangQuantError):
+    """The store could not be read or written."""

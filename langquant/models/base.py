@@ -1,0 +1,67 @@
+"""What every model back end takes and gives. A request is a plain value: one system text and one prompt."""
+
+from collections.abc import Callable, Generator
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from langquant.tokens import Counter
+
+#: Told of a download or conversion: what is being done, how many bytes or steps are done, and the total if known.
+Progress = Callable[[str, int, int | None], None]
+
+
+class Endpoints(Struct, frozen=True, kw_only=True):
+    """Where the servers are. This is never stored, so a shared store cannot direct anybody's requests."""
+
+    ollama_url: str = "http://127.0.0.1:11434"
+    base_url: str = ""
+    api_key: str = ""
+    #: Seconds that a server may stay silent. Reading a long prompt on a CPU takes minutes.
+    timeout: float = 600.0
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """Both texts have been through `promptable`; a back end sends them as they are."""
+
+    system: str
+    prompt: str
+    max_tokens: int
+    temperature: float
+    seed: int | None = None
+    schema: dict[str, Any] | None = None
+
+
+class Ending(Struct, frozen=True):
+    """How an answer ended. `cut` means at `max_tokens` or the window's end; the counts are the server's own."""
+
+    cut: bool = False
+    prompt_tokens: int | None = None
+    answer_tokens: int | None = None
+
+
+class ModelInfo(Struct, frozen=True):
+    #: The server and its version, such as "ollama 0.24.0".
+    server: str
+    #: What identifies the weights; empty if the server does not say.
+    digest: str
+    #: The window that calls really get: the one asked for, or less if the model or the server has less.
+    window: int
+
+
+class Model(Protocol):
+    """Every method raises `ModelError`, and nothing else, when the server fails. Its message quotes no answer."""
+
+    def info(self) -> ModelInfo:
+        """Reach the model, downloading and loading an embedded one, and describe it. Asked once, then remembered."""
+
+    def counter(self) -> Counter | None:
+        """The model's own tokenizer, where it can be had."""
+
+    def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
+        """The URL and the JSON body that `stream` sends for `request`."""
+
+    def stream(self, request: Request) -> Generator[str, None, Ending]:
+        """The answer in pieces, without any reasoning. A stream that stops before the server's last word raises."""
+
+    def close(self) -> None: ...

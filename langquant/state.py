@@ -1,0 +1,117 @@
+"""What a model remembers, as frozen values. These structs are also the stored format: see docs/store.md."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+#: Fields that hold at most one item. They head the scaffold and are never evicted.
+HEADER_FIELDS = ("role", "style", "goal")
+LIST_FIELDS = ("subgoals", "decisions", "facts", "artifacts", "constraints", "open_threads", "uncertainties")
+BUILTIN_FIELDS = (*HEADER_FIELDS, *LIST_FIELDS, "vocabulary")
+#: Fields that only the user's word can fill or change.
+SETTLED_FIELDS = ("decisions", "constraints")
+
+DEFAULT_MODEL = "qwen3.5:9b"
+DEFAULT_STATE_MODEL = "qwen3.5:4b"
+DEFAULT_BUDGET = 7000
+#: The name of the counter that stands in where no tokenizer can be had.
+ESTIMATE = "estimate"
+
+Speaker = Literal["user", "assistant"]
+Layout = Literal["journal", "sections"]
+#: Start and end of a piece of one message, in code points.
+Span = tuple[int, int]
+
+
+class Exchange(Struct, frozen=True):
+    """One message and its reply. `day` is the ISO date on which they were said, or empty if unknown."""
+
+    user: str
+    assistant: str
+    day: str = ""
+
+    def said_by(self, speaker: Speaker) -> str:
+        return self.user if speaker == "user" else self.assistant
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    """Where an item came from. Without `spans` it is no quotation; unless `supported`, nobody said its like."""
+
+    turn: int
+    speaker: Literal["user", "assistant", "hand"]
+    updater: str = ""
+    spans: tuple[Span, ...] = ()
+    supported: bool = True
+
+
+class Waiting(Struct, frozen=True):
+    """A change that the reply refused: the field it goes to and the items it replaces, once the user insists."""
+
+    field: str
+    replaces: tuple[int, ...]
+
+
+class Item(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """One thing remembered. The first source is that of the text; a later one is the user accepting it."""
+
+    id: int
+    field: str
+    text: str
+    sources: tuple[Source, ...]
+    value: float = 1.0
+    pinned: bool = False
+    #: In the vocabulary, the term that `text` explains.
+    term: str = ""
+    #: For a short-lived item, the turn whose event removes it.
+    expires: int | None = None
+    #: For a text with a relative date, the ISO date on which it was said.
+    day: str = ""
+    #: For a replacement, the id of the first item in its line of replacements.
+    root: int | None = None
+    waiting: Waiting | None = None
+
+    @property
+    def full_text(self) -> str:
+        return f"{self.term}: {self.text}" if self.term else self.text
+
+
+class Field(Struct, frozen=True, forbid_unknown_fields=True):
+    """A list field of the user's own. Items of a lower `rank` are evicted first; facts have rank 1."""
+
+    name: str
+    description: str
+    rank: int = 1
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """How a session runs. Every value is stored, so a default that changes never changes a stored session."""
+
+    model: str = DEFAULT_MODEL
+    state_model: str = DEFAULT_STATE_MODEL
+    updater: str = "select"
+    budget: int = DEFAULT_BUDGET
+    layout: Layout = "journal"
+    fields: tuple[Field, ...] = ()
+    temperature: float = 0.7
+    seed: int | None = None
+    #: The tokenizer that the user named; empty for the chat model's own.
+    tokenizer: str = ""
+    #: The name of the counter in use, which follows from `tokenizer` and `model`.
+    counter: str = ESTIMATE
+    #: The window that the user asked for; 0 to size it from the budget.
+    num_ctx: int = 0
+    #: The window in use, which follows from `num_ctx` and the model; 0 until a model has been met.
+    window: int = 0
+
+
+class State(Struct, frozen=True, kw_only=True):
+    """The items in order of birth, with the settings that they are held under."""
+
+    items: tuple[Item, ...] = ()
+    turn: int = 0
+    settings: Settings = Settings()
+    next_id: int = 1
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (*BUILTIN_FIELDS, *(field.name for field in self.settings.fields))

@@ -1,0 +1,1 @@
+"""Import, replay, scoring and comparison of conversations."""
