@@ -1,0 +1,1 @@
+"""What can be read from text without a model. Cue words are English; other languages pass through whole."""
