@@ -30,6 +30,16 @@ class Request(Struct, frozen=True, kw_only=True):
     temperature: float
     seed: int | None = None
     schema: dict[str, Any] | None = None
+    #: How many of the likeliest tokens to report at each position of the answer, up to 20. Zero asks for none.
+    logprobs: int = 0
+
+
+class TokenChoice(Struct, frozen=True):
+    """A generated token and the likeliest ones at its position, which may include it and may break the schema."""
+
+    token: str
+    logprob: float
+    alternatives: tuple[tuple[str, float], ...] = ()
 
 
 class Ending(Struct, frozen=True):
@@ -38,6 +48,8 @@ class Ending(Struct, frozen=True):
     cut: bool = False
     prompt_tokens: int | None = None
     answer_tokens: int | None = None
+    #: Empty unless the request asked for them and the server gives them. Reasoning is left out here too.
+    logprobs: tuple[TokenChoice, ...] = ()
 
 
 class ModelInfo(Struct, frozen=True):
