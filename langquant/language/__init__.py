@@ -1,1 +1,1 @@
-"""What can be read from text without a model. Cue words are English; other languages pass through whole."""
+"""What code can tell about text without a model. Cues are English; any script is split and compared."""
