@@ -43,6 +43,12 @@ class Draft:
             (it for it in self.items.values() if it.field == item.field and canonical(it.full_text) == text), None
         )
 
+    def namesake(self, item: Item) -> Item | None:
+        """The live item of any list field that says the same."""
+        text = canonical(item.full_text)
+        same = (it for it in self.items.values() if canonical(it.full_text) == text)
+        return next((it for it in same if it.field not in HEADER_FIELDS), None)
+
     def holder(self, item: Item) -> Item | None:
         """The live item whose place `item` takes by its nature: the same header field, or the same term."""
         if item.field not in HEADER_FIELDS and not item.term:

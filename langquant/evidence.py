@@ -1,0 +1,127 @@
+"""Who said a proposed item, and where. An updater's word for it is never enough: the exchange is the evidence."""
+
+import bisect
+import functools
+import re
+
+from langquant.language import acts
+from langquant.language.words import content, marked, share
+from langquant.proposal import Keep
+from langquant.state import SETTLED_FIELDS, Exchange, Source, Span, Speaker, State
+
+#: A paraphrase is a speaker's when the speaker said this share of its content words. It is over a half, so that of
+#: "use X for caching" the subject alone is not enough.
+SUPPORT = 0.6
+#: Words with which a model reports what was said. They are neither evidence nor invention.
+_REPORTING = content(
+    "user assistant wants prefers likes decided decision chose chosen agreed said asked requested stated mentioned "
+    "use used using always never avoid rule constraint goal role style named called"
+)
+#: What may stand between two quoted pieces of one item.
+_JOINT = re.compile(r"[\s…:;,.—–→-]*")
+
+
+class Evidence:
+    """One exchange, read once for all the changes of a proposal."""
+
+    def __init__(self, state: State, exchange: Exchange, updater: str) -> None:
+        self.state = state
+        self.exchange = exchange
+        self.updater = updater
+
+    @functools.cached_property
+    def statements(self) -> list[Span]:
+        """The user's sentences that can settle something."""
+        message = self.exchange.user
+        return [(start, end) for start, end in acts.sentences(message) if acts.can_settle(message[start:end])]
+
+    @functools.cached_property
+    def told(self) -> str:
+        return "\n".join(self.exchange.user[start:end] for start, end in self.statements)
+
+    def source(self, speaker: Speaker, spans: tuple[Span, ...] = (), *, supported: bool = True) -> Source:
+        return Source(self.state.turn + 1, speaker, self.updater, spans, supported)
+
+    def quote(self, speaker: Speaker, spans: tuple[Span, ...]) -> list[str] | None:
+        """What the spans say, or None if one of them is empty or outside the message."""
+        message = self.exchange.said_by(speaker)
+        if not all(0 <= start < end <= len(message) for start, end in spans):
+            return None
+        return [message[start:end] for start, end in spans]
+
+    def attribute(self, keep: Keep) -> Source | None:
+        """The source of `keep`, or None if it has spans and they do not say its text."""
+        if keep.spans:
+            pieces = self.quote(keep.speaker, keep.spans)
+            return self.source(keep.speaker, keep.spans) if pieces and _spells(keep.text, pieces) else None
+        if keep.field in SETTLED_FIELDS and self._turns_around(keep.text):
+            return self.source("assistant", supported=False)
+        speakers: tuple[Speaker, ...] = ("user", "assistant") if keep.speaker == "user" else ("assistant", "user")
+        for speaker in speakers:
+            if span := _locate(keep.text, self.exchange.said_by(speaker)):
+                return self.source(speaker, (span,))
+            if self.backs(self.exchange.said_by(speaker), f"{keep.term} {keep.text}"):
+                return self.source(speaker)
+        return self.source("assistant", supported=False)
+
+    def is_users_word(self, source: Source, text: str) -> bool:
+        """Whether the user said it in a sentence that can settle something."""
+        if source.speaker != "user":
+            return False
+        return self.in_statement(source.spans) if source.spans else self.backs(self.told, text)
+
+    def in_statement(self, spans: tuple[Span, ...]) -> bool:
+        """Whether any of the spans touches a sentence of the user that can settle something."""
+        for start, end in spans:
+            before = bisect.bisect_left(self.statements, (end,))
+            if before and self.statements[before - 1][1] > start:
+                return True
+        return False
+
+    def backs(self, said: str, text: str) -> bool:
+        """Whether `said` has most words of `text`, and each of its names and values that is not already settled."""
+        words = content(text) - _REPORTING
+        if share(words, content(said)) < SUPPORT:
+            return False
+        missing = words - content(said)
+        return not missing or not missing & (marked(text) | self._replys_names) - self._settled_words
+
+    def _turns_around(self, text: str) -> bool:
+        """Whether `text` affirms what the user denied, as "use Redis" does with "do not use Redis"."""
+        return not acts.negates(text) and share(content(text) - _REPORTING, self._denied) > 0.5
+
+    @functools.cached_property
+    def _denied(self) -> frozenset[str]:
+        return content(acts.negated_part(self.exchange.user))
+
+    @functools.cached_property
+    def _replys_names(self) -> frozenset[str]:
+        return marked(self.exchange.assistant)
+
+    @functools.cached_property
+    def _settled_words(self) -> frozenset[str]:
+        return frozenset().union(*(content(item.text) for item in self.state.items if item.field in SETTLED_FIELDS))
+
+
+def _spells(text: str, pieces: list[str]) -> bool:
+    """Whether `text` is the pieces in order, but for white space and the punctuation that joins them."""
+    rest = " ".join(text.split())
+    for number, piece in enumerate(" ".join(piece.split()) for piece in pieces):
+        at = rest.find(piece)
+        if at < 0 or (at > 0 and not (number and _JOINT.fullmatch(rest, 0, at))):
+            return False
+        rest = rest[at + len(piece) :]
+    return not rest
+
+
+def _locate(text: str, message: str) -> Span | None:
+    """Where `message` holds `text`, other than inside a longer word or number."""
+
+    def joins(pair: str) -> bool:
+        return len(pair) == 2 and pair.isascii() and pair.isalnum()
+
+    start = message.find(text)
+    end = start + len(text)
+    if start < 0 or joins(message[max(start - 1, 0) : start + 1]) or joins(message[end - 1 : end + 1]):
+        return None
+    return start, end
