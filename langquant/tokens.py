@@ -2,8 +2,12 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
+from langquant.estimate import estimate
 from langquant.state import ESTIMATE
+
+__all__ = ["ESTIMATOR", "Counter", "estimate", "load_counter", "named_counter"]
 
 
 class Counter:
@@ -17,11 +21,17 @@ class Counter:
         self.name = name
         self.additive = additive
         self.count = count
-        self.count_line: Callable[[str], int] = functools.lru_cache(maxsize=8192)(count)
+        self.count_line: Callable[[str], int] = functools.lru_cache(maxsize=8192)(self._count_line)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Counter, additive=self.additive), (self.name, self.count)
 
-def estimate(text: str) -> int:
-    return (len(text.encode()) + 2) // 3
+    def _count_line(self, line: str) -> int:
+        alone = self.count(line)
+        if not line[-2:].isspace():
+            return alone
+        # Blanks that end a text are one token, but the last of them is split off when another line follows.
+        return max(alone, self.count(f"{line}A") - self.count("A"))
 
 
 ESTIMATOR = Counter(ESTIMATE, estimate)
@@ -29,9 +39,15 @@ ESTIMATOR = Counter(ESTIMATE, estimate)
 
 def load_counter(name: str) -> Counter | None:
     """The counter once known by `name`, if this machine still has it. Asks no server."""
-    return ESTIMATOR if name == ESTIMATE else None
+    if name == ESTIMATE:
+        return ESTIMATOR
+    from langquant import counters
+
+    return counters.load(name)
 
 
 def named_counter(tokenizer: str) -> Counter:
     """The counter for a Hugging Face name or the path of a `tokenizer.json`."""
-    raise NotImplementedError
+    from langquant import counters
+
+    return counters.from_name(tokenizer)

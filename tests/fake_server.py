@@ -2,7 +2,7 @@
 
     with FakeServer() as server:
         server.script("Hello.", Reply("Cut o", ending="length"), Reply(status=500, error="out of memory"))
-        server.responder = lambda call: "{}" if call.schema else f"You said {call.prompt}"   # once the script is used up
+        server.responder = lambda call: "{}" if call.schema else f"You said {call.prompt}"  # after the script
         ...  # Ollama at server.url, OpenAI at server.base_url
         assert server.calls[0].system == "..."
 

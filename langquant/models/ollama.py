@@ -71,10 +71,13 @@ class OllamaModel:
         self._wanted = window
         self._server = _connect(endpoints)
         self._info: ModelInfo | None = None
+        self._has_merges = False
+        self._counter: Counter | None = None
 
     def info(self) -> ModelInfo:
         if self._info is None:
             metadata = self._metadata(verbose=False)
+            self._has_merges = metadata.get("tokenizer.ggml.model") == "gpt2"
             trained = metadata.get(f"{metadata.get('general.architecture')}.context_length")
             version = self._server.ask_if_known(f"{self._server.url}/api/version", _Version) or _Version()
             window = min(self._wanted, trained) if isinstance(trained, int) and trained > 0 else self._wanted
@@ -82,7 +85,14 @@ class OllamaModel:
         return self._info
 
     def counter(self) -> Counter | None:
-        return None
+        info = self.info()
+        if self._counter is None and self._has_merges:
+            from langquant import counters
+
+            # A window too small for the probe says nothing about the tokenizer, so that outcome is not remembered.
+            with contextlib.suppress(RefusedError):
+                self._counter = counters.once_per_model(info.server, info.digest, self._rebuild_counter)
+        return self._counter
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         body = self._body(request.max_tokens, request.temperature, request.seed)
@@ -116,8 +126,23 @@ class OllamaModel:
                     return Ending(cut, chunk.prompt_eval_count, chunk.eval_count, tuple(answer.logprobs))
         raise self._server.stopped_early()
 
+    def _rebuild_counter(self) -> Counter | None:
+        from langquant import counters, vocabulary
+
+        metadata = self._metadata(verbose=True)
+
+        def probe_counts() -> list[int]:
+            """Ollama has no route that counts, but it reports the length of a prompt that it has read."""
+            body = self._body(1, 0.0, None) | {"stream": False, "raw": True, "prompt": vocabulary.PROBE}
+            read = self._server.ask(f"{self._server.url}/api/generate", _Chunk, body, model=self._name)
+            # The count includes the token that starts a text. Where the file is silent, the family decides on that.
+            starts = metadata.get("tokenizer.ggml.add_bos_token")
+            return [(read.prompt_eval_count or 0) - extra for extra in ((0, 1) if starts is None else (bool(starts),))]
+
+        return counters.from_metadata(self._name, metadata, probe_counts)
+
     def _body(self, max_tokens: int, temperature: float, seed: int | None) -> dict[str, Any]:
-        # Ollama reads a `num_predict` of zero or less as "no limit", and reloads the model when `num_ctx` or `shift` changes.
+        # To Ollama, a `num_predict` under 1 is no limit, and a change of `num_ctx` or `shift` is a reason to reload.
         options = {"num_ctx": self.info().window, "num_predict": max(max_tokens, 1), "temperature": temperature}
         if seed is not None:
             options["seed"] = seed
@@ -142,7 +167,7 @@ class OllamaModel:
     def _remote(self) -> ModelError:
         return ModelError(
             f"{self._name} is a cloud model: Ollama would send the conversation to another machine.",
-            "Choose a local model from `ollama list`, or name a remote server yourself with openai:NAME and --base-url.",
+            "Choose a local model from `ollama list`, or name a remote server with openai:NAME and --base-url.",
         )
 
 

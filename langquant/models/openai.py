@@ -9,7 +9,8 @@ from msgspec import Struct, field
 from langquant.errors import ModelError
 from langquant.models.answer import Answer, Logprob
 from langquant.models.base import Ending, Endpoints, ModelInfo, Request
-from langquant.models.transport import Connection, Hints, split_address, without_login
+from langquant.models.transport import Connection, Hints, RefusedError, split_address, without_login
+from langquant.text import storable
 from langquant.tokens import Counter
 
 _HINTS = Hints(
@@ -41,6 +42,10 @@ class _Props(Struct):
 
     default_generation_settings: _Slot
     build_info: str = ""
+
+
+class _Tokens(Struct):
+    tokens: list[int]
 
 
 class _Delta(Struct):
@@ -76,6 +81,7 @@ class OpenAIModel:
         self._root = server.url.removesuffix("/v1")
         self._wanted = window
         self._info: ModelInfo | None = None
+        self._counter: Counter | None = None
 
     def info(self) -> ModelInfo:
         if self._info is None:
@@ -91,7 +97,23 @@ class OpenAIModel:
         return self._info
 
     def counter(self) -> Counter | None:
-        return None
+        """Counts by asking the server, so it cannot be found again by name once the server is gone."""
+        if self._counter is None and self._is_known():
+            from langquant import counters, vocabulary
+
+            with contextlib.suppress(RefusedError):
+                name = counters.counter_name(
+                    self._name.rpartition("/")[2], repr(self.tokenize(vocabulary.PROBE)).encode()
+                )
+                self._counter = Counter(name, self._count, additive=counters.adds_up(self._count))
+        return self._counter
+
+    def tokenize(self, text: str) -> list[int]:
+        if self.info().server == "vllm":
+            body = {"model": self._name, "prompt": storable(text), "add_special_tokens": False}
+        else:
+            body = {"model": self._name, "content": storable(text), "add_special": False}
+        return self._server.ask(f"{self._root}/tokenize", _Tokens, body).tokens
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         body: dict[str, Any] = {
@@ -138,6 +160,9 @@ class OpenAIModel:
 
     def close(self) -> None:
         self._server.close()
+
+    def _count(self, text: str) -> int:
+        return len(self.tokenize(text))
 
     def _is_known(self) -> bool:
         return self.info().server.startswith(("llama.cpp", "vllm"))
