@@ -10,29 +10,49 @@ import re
 #: Everyday English words. In lower case and after a space, each is one token even in GPT-2's small vocabulary.
 COMMON_WORDS = frozenset(
     """
-    able about above actually add after again against ago all almost along already also always amazing an and another
-    answer any anything are area around as ask asked assistant at available away back bad be beautiful because become
-    been before being believe best better between big book both bring budget build business but buy by call called came
-    can car care case change chat check child children city class close code come coming community company cost could
-    country course create current data date day days decided definitely details did didn different do does doesn doing
-    don done down during each early easy else end enjoy enough even evening event ever every everyone everything example
-    experience fact family far favorite feel feeling few file find first follow following food for found four free
-    friend friends from full fun function future game gave get getting give glad go goal going good got great group had
-    half hand happy hard has have having he head hear help her here high him his hold home hope hotel hour hours house
-    how idea if important in include information instead interesting into is issue it its job just keep kids kind know
-    language large last later learn least leave left less let life like line list little live long look looking lot love
-    made make makes making many may maybe me mean meeting memory message might mind minutes model moment money month
-    months more morning most move much music must my name need needs never new next nice night no not notes nothing now
-    number of off often old on once one only open option or order other others our out over own part people perfect
-    person place plan play please point possible prefer pretty price problem process program project provide put
-    question quite read ready real really reason recently remember restaurant result return right room rule run said
-    same say school second see seems send service set several share she short should show side simple since small so
-    some someone something soon sounds special start started state stay still stop story such support sure system table
-    take taking talk team tell test text than thank thanks that the their them then there these they thing things think
-    this those though thought three through time times to today together told tomorrow too took top travel true try
-    trying turn two type under understand until up us use used user using value version very wait want wanted wants was
-    water way we week weekend weeks well went were what when where whether which while who whole why will with within
-    without word words work working works world would write year years yes yesterday yet you your
+    able about above access account across action activity actually add address advice after again against ago agree all
+    allow almost along already also always amazing amount an and another answer any anything appointment approach are
+    area around art article as ask asked assistant at attention available avoid away awesome back bad base based be
+    beautiful because become been before behind being believe below best better between big bit black blue body book
+    both break bring brother budget build business busy but buy by call called calls came can cannot car card care case
+    cause center certain challenge chance change changed changes chat check child children choice choose city class
+    clear client close code color come comes coming comment common community company complete computer confirm connect
+    consider contact content continue control conversation correct cost could country course cover create creating
+    current customer daily data database date day days deadline deal decide decided decision default definitely design
+    details develop development did didn difference different difficult dinner do document does doesn dog doing don done
+    down draft drive due during each early easy education effect effort either else email end energy enjoy enough ensure
+    environment error especially even evening event events ever every everyone everything exactly example excited
+    exercise expect experience explain fact false family far fast favorite features feedback feel feeling feels few
+    field file files final finally find fine finish first five flight focus follow following food for form format
+    forward found four free friend friends from full fun function further future game games gave general get gets
+    getting give given glad go goal goals goes going good got great group growth had half hand happened happy hard has
+    have having he head health hear heard help helpful helping helps her here high him his history hold home hope hotel
+    hour hours house how human idea ideas if image impact important improve in include including information input
+    inside instead interest interested interesting into involved is issue issues it item items its job just keep keeping
+    key kids kind know known language large last later lead learn learning least leave leaving left less let level life
+    light like likely limit line list little live living local location long look looking looks lot lots love loved low
+    lunch made main major make makes making manager many market matter may maybe me mean means meet meeting members
+    memory message method middle might mind minutes model moment money month months more morning most mother move movie
+    much music must my name names nature near need needed needs network never new news next nice night no not note notes
+    nothing now number of off offer office often old on once one online only open option options or order original other
+    others our out output outside over own page paper park part party past pay people per perfect performance person
+    personal phone photo pick picture piece place places plan planning plans play playing please point points positive
+    possible post power practice prefer present pretty price probably problem process product program progress project
+    projects provide public put quality question questions quick quite rather reach read reading ready real really
+    reason recent recently recommend release remember report request required research reservation response rest
+    restaurant result results return review right room rule rules run running safe said same say saying schedule school
+    search second see seeing seems seen send sense server service set setting several share sharing she shop short
+    should show shows side simple since single sister site size skills small so social software some someone something
+    soon sound sounds source space special specific spend spent standard start started starting state stay step steps
+    still stop store story strong student study stuff style success such suggest summer support sure system table take
+    takes taking talk talking task tasks team technology tell test tests text than thank thanks that the their them then
+    there these they thing things think thinking this those though thought three through ticket tickets time times tips
+    title to today together told tomorrow tonight too took tool tools top total town train training travel trip true try
+    trying turn two type under understand unique until up update us use used useful user users uses using usually value
+    variable version very video view visit wait walk want wanted wants was watch water way ways we weather website week
+    weekend weeks welcome well went were what when where whether which while white who whole why wife will window wish
+    with within without wonderful word words work working works world worry worth would write writing written wrong year
+    years yes yesterday yet you young your yourself
     """.split()  # noqa: SIM905
 )
 

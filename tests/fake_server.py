@@ -226,3 +226,13 @@ def _line(value):
 
 def _event(value):
     return b"data: " + _line(value) + b"\n"
+
+
+def drain(stream):
+    """The whole text of a model's stream, and its `Ending`."""
+    pieces = []
+    try:
+        while True:
+            pieces.append(next(stream))
+    except StopIteration as end:
+        return "".join(pieces), end.value

@@ -28,7 +28,7 @@ class _Server:
     """Runs until it is stopped or nothing refers to it."""
 
     def __init__(self, path: Path, window: int) -> None:
-        import xllamacpp
+        import xllamacpp  # type: ignore[import-untyped]
 
         self.window = window
         self.key = secrets.token_urlsafe(32)

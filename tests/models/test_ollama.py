@@ -1,0 +1,174 @@
+"""Most of Ollama's traps do not show in a small model's answers, so these tests read the requests."""
+
+import pytest
+from msgspec.structs import replace
+
+from fake_server import Reply, drain
+from langquant.errors import MissingModelError, ModelError
+from langquant.models import open_model
+from langquant.models.base import Request
+from langquant.models.ollama import parse_host, pull
+from langquant.tokens import load_counter
+from langquant.vocabulary import PROBE, probe, rebuild
+
+REPLY = Request(system="Notes", prompt="Hi", max_tokens=300, temperature=0.7)
+SCHEMA = {"type": "object", "properties": {"zebra": {"type": "string"}, "ant": {"type": "integer"}}}
+UPDATE = Request(system="Rules", prompt="Spans", max_tokens=0, temperature=0, seed=0, schema=SCHEMA)
+
+VOCABULARY = {
+    "tokenizer.ggml.model": "gpt2",
+    "tokenizer.ggml.pre": "default",
+    "tokenizer.ggml.add_bos_token": False,
+    "tokenizer.ggml.tokens": [*map(chr, range(33, 127)), "Ġ", "Ċ", "00", "<|end|>"],
+    "tokenizer.ggml.token_type": [1] * 97 + [3],
+    "tokenizer.ggml.merges": ["0 0"],
+}
+
+
+def test_every_call_has_the_same_load_settings_and_forbids_silent_cuts(server):
+    server.responder = lambda _: "{}"
+    model = open_model("qwen3.5:4b", server.endpoints, window=8000)
+    for request in (REPLY, UPDATE):
+        drain(model.stream(request))
+    fixed = {"model": "qwen3.5:4b", "stream": True, "think": False, "truncate": False, "shift": False}
+    reply, update = server.calls
+    assert (reply.path, update.path) == ("/api/chat", "/api/generate")
+    assert reply.body == fixed | {
+        "options": {"num_ctx": 8000, "num_predict": 300, "temperature": 0.7},
+        "messages": [{"role": "system", "content": "Notes"}, {"role": "user", "content": "Hi"}],
+    }
+    assert update.body == fixed | {
+        "options": {"num_ctx": 8000, "num_predict": 1, "temperature": 0, "seed": 0},
+        "system": "Rules",
+        "prompt": "Spans",
+        "format": SCHEMA,
+    }
+    assert update.raw.index(b"zebra") < update.raw.index(b"ant")
+
+
+def test_the_window_is_at_most_the_training_length_and_reopening_changes_no_request(server):
+    first = open_model("tiny:1b", server.endpoints, window=100_000)
+    assert (first.info().server, first.info().window) == ("ollama 0.24.0", 32768)
+    assert first.info().digest.startswith(b"tiny:1b".hex())
+    assert open_model("tiny:1b", server.endpoints, window=32768).wire(REPLY) == first.wire(REPLY)
+
+
+def test_loading_a_model_is_not_an_answer(server):
+    server.script(Reply(ending="load"))
+    with pytest.raises(ModelError, match="stopped before"):
+        drain(open_model("tiny", server.endpoints, window=99).stream(REPLY))
+
+
+def test_the_api_key_of_another_server_is_not_sent(server):
+    open_model("tiny", replace(server.endpoints, api_key="k"), window=99).info()
+    assert {call.headers.get("Authorization") for call in server.requests} == {None}
+
+
+def test_a_login_in_the_address_is_sent_but_not_shown(server):
+    server.routes["/api/show"] = Reply(status=401)
+    endpoints = replace(server.endpoints, ollama_url=server.url.replace("//", "//ann:hunter2@"))
+    with pytest.raises(ModelError, match="refused access") as caught:
+        open_model("tiny", endpoints, window=99).info()
+    assert "hunter2" not in str(caught.value)
+    assert server.requests[0].headers["Authorization"].startswith("Basic ")
+
+
+@pytest.mark.parametrize("name", ["big:cloud", "big:120b-cloud", "innocent"])
+def test_a_cloud_model_is_sent_no_text(server, name):
+    server.routes["/api/show"] = {"remote_host": "https://example.invalid"} if name == "innocent" else {}
+    with pytest.raises(ModelError, match="cloud model"):
+        drain(open_model(name, server.endpoints, window=99).stream(REPLY))
+    assert server.calls == []
+
+
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [
+        ("", "http://127.0.0.1:11434"),
+        (' "box" ', "http://box:11434"),
+        (":99", "http://127.0.0.1:99"),
+        ("0.0.0.0", "http://127.0.0.1:11434"),
+        ("::1", "http://[::1]:11434"),
+        ("[::]:5", "http://[::1]:5"),
+        ("http://box", "http://box:80"),
+        ("https://box/ollama/", "https://box:443/ollama"),
+        ("box:1/ollama", "http://box:1/ollama"),
+    ],
+)
+def test_a_host_reads_as_it_does_to_ollama(host, url):
+    assert parse_host(host) == parse_host(url) == url
+
+
+@pytest.mark.parametrize("host", ["box:port", "box:99999", "box:0", "ftp://box", "two words", "[::1", "a\0b"])
+def test_a_bad_host_is_named(host):
+    with pytest.raises(ModelError, match=r"not a server's address.*OLLAMA_HOST"):
+        parse_host(host)
+
+
+def test_a_missing_model_can_be_pulled(server):
+    server.missing.add("tiny")
+    model, steps = open_model("tiny", server.endpoints, window=99), []
+    with pytest.raises(MissingModelError, match="`ollama pull tiny`"):
+        model.info()
+    pull("tiny", server.endpoints, lambda *step: steps.append(step))
+    assert steps == [("pulling manifest", 0, None), ("pulling 0123abcd", 0, 100), ("pulling 0123abcd", 100, 100)]
+    assert model.info().window == 99
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"), [(b"", "stopped before"), (b'{"error": "manifest: file does not exist"}\n', "does not exist")]
+)
+def test_a_pull_needs_the_word_success(server, last, cause):
+    server.routes["/api/pull"] = Reply(raw=b'{"status": "pulling manifest"}\n' + last)
+    with pytest.raises(ModelError, match=f"{cause}.*ollama pull tiny"):
+        pull("tiny", server.endpoints)
+
+
+def serve_vocabulary(server, family, extra=0, **changes):
+    server.model_info |= VOCABULARY | changes
+    server.routes["/api/generate"] = {"prompt_eval_count": len(probe(rebuild(VOCABULARY, family))) + extra}
+
+
+def counter_of(server):
+    return open_model("tiny:1b", server.endpoints, window=4096).counter()
+
+
+def test_the_tokenizer_is_fetched_and_checked_once_and_then_needs_no_server(server):
+    serve_vocabulary(server, "default")
+    counter = counter_of(server)
+    assert counter.count("it's 00<|end|>") == 7
+    assert counter_of(server).name == counter.name
+    assert sum(call.body.get("verbose", False) for call in server.requests) == 1
+    [check] = server.calls
+    assert (check.prompt, check.body["raw"], check.body["shift"]) == (PROBE, True, False)
+    assert check.body["options"]["num_ctx"] == 4096
+    server.close()
+    assert counter.name.startswith("tiny:1b@")
+    assert load_counter(counter.name).count("it's 00<|end|>") == 7
+
+
+@pytest.mark.parametrize(("family", "tokens"), [("qwen35", 4), ("default", 3)])
+def test_the_servers_count_decides_between_architecture_and_pre(server, family, tokens):
+    serve_vocabulary(server, family, **{"general.architecture": "qwen35"})
+    assert counter_of(server).count("0000") == tokens
+
+
+def test_a_start_token_is_allowed_for(server):
+    serve_vocabulary(server, "default", extra=1, **{"tokenizer.ggml.add_bos_token": True})
+    assert counter_of(server).count("00") == 1
+
+
+@pytest.mark.parametrize(
+    ("extra", "changes"),
+    [
+        (1, {}),
+        (0, {"tokenizer.ggml.pre": "unheard-of"}),
+        (0, {"tokenizer.ggml.model": "llama"}),
+        (0, {"tokenizer.ggml.merges": None}),
+        (0, {"tokenizer.ggml.merges": [7]}),
+        (0, {"tokenizer.ggml.merges": ["no such"]}),
+    ],
+)
+def test_a_tokenizer_that_cannot_be_trusted_is_not_used(server, extra, changes):
+    serve_vocabulary(server, "default", extra, **changes)
+    assert counter_of(server) is None
