@@ -1,0 +1,69 @@
+"""Cuts a sentence into clauses that make sense alone, and trims the words that only smooth the talk.
+
+No cut separates a negation or a condition from what it governs.
+"""
+
+import re
+
+from langquant.language import lexicon
+from langquant.language.grammar import read
+from langquant.language.spans import Piece
+
+_FILLER = r"""yes|yeah|yep|yup|oh|ah|aww?|wow|whoa|woah|well|ok|okay|alright|sure|great|good|cool|nice|perfect|awesome
+    |excellent|fantastic|exactly|absolutely|definitely|certainly|indeed|right|true|agreed|sorry|hmm+|haha|lol|now|so|also
+    |anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course|by\ the\ way|btw|fyi
+    |firstly|secondly|lastly|finally|for\ sure|you\ know|guess\ what|speaking\ of\ which|in\ addition|remember|note"""
+_GREETING = r"hey|hi|hello|thanks|thank\ you"
+_OPENING = re.compile(
+    rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+
+        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|yeah)\ )+""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_CLOSING = re.compile(r",? (?:please|thanks|thank you|if possible|though|for sure|lol|haha)[.!]*$", re.IGNORECASE)
+_JOINT = re.compile(r"; | [-–—] |(?<=\w)[—–](?=[A-Za-z])|(?<=[a-z])- |,? (?:and|but|so) |, (?=(?:I|[Ii]t|we)\b)")
+# What opens a sentence with one of these reaches to its end.
+_GOVERNS = re.compile(
+    r"\b(?:if|unless|when|whenever|until|whether|either|between|both|suppose|imagine|maybe|perhaps|says?|said|that)\b",
+    re.IGNORECASE,
+)
+_STARTS_CLAUSE = re.compile(r"(?i:I|we|it|they|he|she|you|my|our|the|that|this|there)\b|[A-Z]")
+_POINTS_BACK = re.compile(r"(?:it|they|he|she|that|this)\b", re.IGNORECASE)
+
+
+def trim(piece: Piece) -> Piece:
+    """`piece` without an opening "Oh, by the way," or a closing "thanks". Nothing is trimmed away whole."""
+    opening = _OPENING.match(piece.text)
+    start = opening.end() if opening else 0
+    closing = _CLOSING.search(piece.text, start)
+    end = closing.start() if closing else len(piece.text)
+    return piece.part(start, end) if start < end else piece
+
+
+def clauses(piece: Piece) -> list[Piece]:
+    """The independent clauses of a sentence, trimmed. One that opens with "it" stays with what "it" is."""
+    text, start, parts = piece.text, 0, []
+    for joint in _JOINT.finditer(text):
+        left, right = text[start : joint.start()], text[joint.end() :]
+        if _separable(left, right):
+            parts.append(piece.part(start, joint.start()))
+            start = joint.end()
+    return [trim(part) for part in (*parts, piece.part(start, len(text)))]
+
+
+def points_back(text: str) -> bool:
+    return bool(_POINTS_BACK.match(text))
+
+
+def _separable(left: str, right: str) -> bool:
+    if not left or _GOVERNS.search(left) or left.count('"') % 2 or left.count("`") % 2 or left.count("(") > left.count(")"):
+        return False
+    first, second = read(left), read(right)
+    if not (first.has_verb and second.has_verb and first.english):
+        return False
+    if first.imperative and second.imperative:
+        opener = lexicon.lemma(right.split()[0].lower())
+        return not first.negated and bool(second.values) and opener in lexicon.VERBS and " them " not in right
+    if points_back(right):
+        # Only a comment ("and it was great") is cut off, to be dropped for saying nothing.
+        return not second.values and not second.negated and not second.words - lexicon.SENTIMENT - lexicon.VAGUE
+    return bool(_STARTS_CLAUSE.match(right)) and bool(second.person or second.subject) and not first.imperative

@@ -1,0 +1,223 @@
+"""A shallow reading of one sentence: who it is about, what it says of them, and with which values.
+
+Word classes come from `lexicon` and from position. A reading depends on the text alone, so it is cached.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from langquant.language import lexicon, values, words
+from langquant.language.lexicon import lemma
+from langquant.language.values import Value
+
+Tag = Literal["function", "verb", "noun", "value", "pause"]
+
+#: Only the opening of a longer text is parsed: it is a document, whose grammar does not matter.
+_PARSED = 1000
+
+_TOKEN = re.compile(r"[^\W_]+?(?=n['’]t\b)|n['’]t\b|['’][a-z]{1,2}\b|[^\W_]+(?:-[^\W_]+)*|[,;:()—–]|(?<= )-(?= )")
+_CLITICS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
+_SUBJECTS = {"i": "i", "we": "i", "you": "you", "he": "he", "she": "she", "they": "they", "it": "it"}
+_OWNERS = frozenset({"his", "her", "their"})
+# Words after which a new clause, and so a new verb, may come.
+_OPENERS = lexicon.CONJUNCTIONS | {"that", "which", "who", "to"}
+# After a value, these open a reason or an aside, which is no part of what the value is for.
+_ASIDES = frozenset({"so", "because", "since", "which", "as", "and", "but", "instead", "rather", "unless"})
+_NOT_A_SUBJECT = lexicon.SENTIMENT | lexicon.VAGUE
+
+
+class Token(Struct):
+    word: str
+    start: int
+    tag: Tag
+    value: Value | None = None
+
+
+class Frame(Struct, frozen=True):
+    """What a value is the value of: the things named around it, their qualifiers, and the verbs."""
+
+    heads: frozenset[str]
+    qualifiers: frozenset[str]
+    verbs: frozenset[str]
+
+
+class Reading(Struct, frozen=True):
+    values: tuple[Value, ...]
+    #: The stems of the words outside the values that are neither function words nor light verbs.
+    words: frozenset[str]
+    #: `words`, with the keys of the values.
+    terms: frozenset[str]
+    #: The subject, if it is a pronoun; "i" stands for "we" too.
+    person: str
+    #: The subject otherwise: its nouns and the keys of its values.
+    subject: frozenset[str]
+    #: The values outside the subject, each with its frame.
+    slots: tuple[tuple[Value, Frame], ...]
+    frame: Frame
+    #: How many clauses have a verb that says something.
+    predicates: int
+    has_verb: bool
+    imperative: bool
+    negated: bool
+    past: bool
+    english: bool
+
+
+@functools.lru_cache(maxsize=8192)
+def read(text: str) -> Reading:
+    head = text[:_PARSED]
+    found = values.find(head)
+    tokens = tag(head, found)
+    said = {lemma(t.word) for t in tokens if t.tag in ("noun", "verb") and t.word.isascii()} - lexicon.LIGHT_VERBS
+    if len(text) > _PARSED or not text.isascii():
+        said |= {word for word in words.content(text) if len(text) > _PARSED or not word.isascii()}
+    verb = next((n for n, token in enumerate(tokens) if _is_finite(token)), None)
+    lead = _last_segment(tokens[:verb]) if verb is not None else []
+    person = next((_SUBJECTS[token.word] for token in lead if token.word in _SUBJECTS), "")
+    subject = [] if person else [t for t in lead if t.tag in ("noun", "value") or t.word in _OWNERS]
+    first = tokens[verb].word if verb is not None else ""
+    return Reading(
+        values=tuple(found),
+        words=frozenset(said),
+        terms=frozenset(said.union(value.key for value in found)),
+        person=person,
+        subject=frozenset(token.value.key if token.value else lemma(token.word) for token in subject),
+        slots=tuple((t.value, _frame_of(tokens, n)) for n, t in enumerate(tokens) if t.value and t not in subject),
+        frame=_frame(tokens),
+        predicates=sum(any(map(_is_finite, clause)) for clause in _cut(tokens, {"and", "but", ";"})),
+        has_verb=verb is not None,
+        imperative=not person and not subject and _is_bare(first) and not _points(lead),
+        negated=any(token.word in lexicon.NEGATIONS or token.word == "avoid" for token in _unprefaced(tokens)),
+        past=first in ("was", "were", "had", "did") or first in lexicon.PAST_FORMS or first.endswith("ed"),
+        english=_is_english(tokens),
+    )
+
+
+def tag(text: str, found: list[Value]) -> list[Token]:
+    tokens = list(_tokens(text, found))
+    previous: Token | None = None
+    has_verb = False
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        if token.tag == "noun" and _is_verb(token.word, previous, following, has_verb):
+            token.tag = "verb"
+        has_verb = (has_verb or _is_finite(token)) and token.tag != "pause" and token.word not in _OPENERS
+        previous = token
+    return tokens
+
+
+def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
+    at, last = 0, ""
+    for value in (*found, None):
+        for match in _TOKEN.finditer(text, at, value.start if value else len(text)):
+            word = match[0].lower().replace("’", "'")
+            if word == "'s":
+                word = "us" if last == "let" else "is" if last in lexicon.FUNCTION_WORDS else "its"
+            last = word = _CLITICS.get(word, word)
+            kind: Tag = "function" if word in lexicon.FUNCTION_WORDS or word[0] == "'" else "noun"
+            yield Token(word, match.start(), kind if word[-1].isalnum() else "pause")
+        if value:
+            yield Token("", value.start, "value", value)
+            at, last = value.end, ""
+
+
+def _is_verb(word: str, previous: Token | None, following: Token | None, has_verb: bool) -> bool:
+    known = lemma(word) in lexicon.VERBS or word == "like"
+    before = previous.word if previous else ""
+    after = following.word if following else ""
+    if before in lexicon.DETERMINERS and before not in ("that", "this"):
+        return False
+    if before in lexicon.PREPOSITIONS and before != "to":
+        return known and word.endswith("ing")
+    if previous and previous.tag == "verb":
+        return known and word.endswith("ing")
+    if previous and previous.tag in ("noun", "value"):
+        if has_verb or after in lexicon.AUXILIARIES or after == "of":
+            return False
+        if following and following.tag == "noun" and lemma(after) in lexicon.VERBS and not after.endswith("ing"):
+            return False
+        governs = following is not None and (following.tag == "value" or after in lexicon.PREPOSITIONS)
+        return (known and lemma(word) not in lexicon.ATTRIBUTES) or word.endswith("ed") or (governs and word[-1] == "s")
+    if before in ("i", "we", "he", "she", "they", "must", "should", "will", "never", "always", "please", "us"):
+        return not word.endswith("ly")
+    if before in ("am", "is", "are", "was", "were", "be", "been", "have", "has"):
+        return word.endswith(("ing", "ed")) or word in lexicon.PAST_FORMS
+    return known and after not in lexicon.AUXILIARIES
+
+
+def _is_finite(token: Token) -> bool:
+    return token.word in lexicon.AUXILIARIES or (token.tag == "verb" and not token.word.endswith("ing"))
+
+
+def _is_bare(verb: str) -> bool:
+    if verb in lexicon.AUXILIARIES:
+        return verb in ("do", "be")
+    return bool(verb) and verb not in lexicon.PAST_FORMS and not re.search("(?<!e)ed$|(?<![su])s$", verb)
+
+
+def _points(lead: list[Token]) -> bool:
+    return any(token.word in ("that", "this", "there", "these", "those", "what", "how") for token in lead)
+
+
+def _is_english(tokens: list[Token]) -> bool:
+    said = [token.word for token in tokens if token.word[-1:].isalpha()]
+    known = sum(len(word) > 1 and lexicon.is_known(word) for word in said)
+    return known * 4 >= len(said) or (len(said) < 3 and all(map(str.isascii, said)))
+
+
+def _unprefaced(tokens: list[Token]) -> list[Token]:
+    """Without an opening "No,", which answers the other speaker and negates nothing."""
+    answers = len(tokens) > 1 and tokens[0].word == "no" and tokens[1].tag in ("pause", "function")
+    return tokens[1:] if answers else tokens
+
+
+def _cut(tokens: list[Token], marks: set[str]) -> list[list[Token]]:
+    parts: list[list[Token]] = [[]]
+    for token in tokens:
+        if token.word in marks:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
+
+
+def _last_segment(tokens: list[Token]) -> list[Token]:
+    pauses = [n for n, token in enumerate(tokens) if token.tag == "pause"]
+    return tokens[pauses[-1] + 1 :] if pauses else tokens
+
+
+def _frame_of(tokens: list[Token], at: int) -> Frame:
+    """The frame of the value `tokens[at]`: its own clause, or where that names nothing, all that leads up to it."""
+    end = at + 1
+    while end < len(tokens) and tokens[end].tag != "pause" and tokens[end].word not in _ASIDES:
+        if tokens[end].word == "to" and end + 1 < len(tokens) and tokens[end + 1].tag in ("verb", "noun"):
+            break
+        end += 1
+    start = at - len(_last_segment(tokens[:at]))
+    value = tokens[at].value
+    # In "the flag `-x`" the noun only says what the literal is.
+    labels = {at - 1, at + 1} if value and value.kind == "literal" else set()
+    for opens, skipped in ((start, labels), (0, labels), (0, set())):
+        frame = _frame([t for n, t in enumerate(tokens[opens:end], opens) if n not in skipped or t.tag != "noun"])
+        if frame.heads:
+            break
+    return frame
+
+
+def _frame(tokens: list[Token]) -> Frame:
+    heads: set[str] = set()
+    qualifiers: set[str] = set()
+    run: list[str] = []
+    for token in (*tokens, None):
+        if token and token.tag == "noun":
+            run.append(lemma(token.word))
+        elif run:
+            telling = [word for word in run if word not in _NOT_A_SUBJECT and word not in lexicon.ATTRIBUTES]
+            heads.update(telling[-1:])
+            qualifiers.update(word for word in run if telling[-1:] != [word] and word not in lexicon.ATTRIBUTES)
+            run = []
+    verbs = {lemma(token.word) for token in tokens if token.tag == "verb"}
+    return Frame(frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs))

@@ -1,0 +1,144 @@
+"""English words by class, for reading a sentence without a parser. A word in no class is taken for a rare noun.
+
+The classes are general English. None names a subject, so no subject is favoured.
+"""
+
+from langquant.language.words import stem
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def lemma(word: str) -> str:
+    """The stem of a lower-case word, irregular verbs included."""
+    return stem(_IRREGULAR.get(word, word))
+
+
+def _lemmas(words: str) -> frozenset[str]:
+    return frozenset(map(lemma, words.split()))
+
+
+#: Past forms that no suffix rule finds, each with its verb.
+_PAST = dict(
+    pair.split(":")
+    for pair in """went:go gone:go got:get gotten:get made:make took:take taken:take gave:give given:give came:come
+    saw:see seen:see said:say told:tell found:find thought:think felt:feel kept:keep began:begin begun:begin
+    brought:bring bought:buy built:build wrote:write written:write ran:run met:meet paid:pay sent:send spent:spend
+    lost:lose won:win heard:hear held:hold knew:know known:know chose:choose chosen:choose grew:grow taught:teach
+    drove:drive flew:fly ate:eat sold:sell spoke:speak broke:break broken:break meant:mean caught:catch sat:sit
+    became:become fell:fall forgot:forget understood:understand shown:show wore:wear left:leave used:use""".split()
+)
+PAST_FORMS = frozenset(_PAST)
+_IRREGULAR = _PAST | {"using": "use", "going": "go", "goes": "go", "children": "child"}
+
+DETERMINERS = _set("a an the this that these those my your his her its our their some any each every all both no another")
+PRONOUNS = _set("i you he she it we they me him us them u ya")
+AUXILIARIES = _set(
+    """am is are was were be been being do does did have has had having will would shall should can could may might
+    must cannot ca wo ai gonna wanna gotta ought"""
+)
+PREPOSITIONS = _set(
+    """in on at to from for with of by about into onto over under near around until till through between before after
+    during without within across against toward towards via per as than since off out up down along upon"""
+)
+CONJUNCTIONS = _set("and or but so because if when whenever while although though unless whether where whereas cause")
+NEGATIONS = _set("not no never none nothing neither nor cannot without")
+#: Words that say nothing of a subject: the classes above, and adverbs, quantifiers and interjections.
+FUNCTION_WORDS = (
+    DETERMINERS | PRONOUNS | AUXILIARIES | PREPOSITIONS | CONJUNCTIONS | NEGATIONS
+) | _set(
+    """what which who whom whose why how there here then now just also too very really quite rather pretty even still
+    yet already again ever always often sometimes usually only else more most less least much many few little lot lots
+    other others such same own one ones something anything everything someone anyone everyone somewhere anywhere
+    myself yourself ourselves themselves himself herself itself mine yours ours please yes yeah yep yup nope nah ok
+    okay oh ah aw aww wow whoa woah hey hi hello bye goodbye thanks thank thx cheers sorry well sure alright right
+    maybe perhaps actually definitely absolutely totally certainly exactly indeed probably especially honestly
+    basically simply truly finally recently lately currently additionally however anyway anyways instead likewise
+    firstly secondly lastly furthermore moreover therefore meanwhile btw lol haha hmm um kinda sorta super back away
+    together forward soon later once enough almost either whatever like let lets etc ago far ahead regarding whenever
+    unfortunately successfully specifically consistently particularly generally completely noted done correction"""
+)
+
+#: Verbs that carry grammar or attitude, and leave the subject to the words around them.
+LIGHT_VERBS = _lemmas(
+    """go get make take give come see say tell find think feel keep know want need try look seem sound mean put let
+    help hope wish guess believe suppose remember forget ensure check show ask hear happen bring wait mind bet talk
+    chat appreciate agree understand assist confirm search prefer hesitate worry mention note wonder imagine matter
+    decide choose change switch insist suggest recommend discuss continue provide"""
+)
+#: Everyday verbs. One that opens a sentence in its bare form makes it an instruction.
+VERBS = LIGHT_VERBS | _lemmas(
+    """use start begin end stop finish add include remove delete drop keep avoid write rewrite read run build create
+    set move call name follow apply send pay buy sell spend book reserve schedule cancel leave arrive depart travel
+    visit stay live work play watch listen eat drink cook drive fly walk meet join learn teach study love enjoy hate
+    share open close turn hold win lose grow speak answer reply respond explain describe list summarize summarise
+    translate draft fix update replace rename return store save load install deploy test review plan pick focus
+    support handle reach cost sit stand wear catch fall break become stick limit allow require prefix suffix append
+    declare define implement generate compare convert format sign treat assume consider cite print log raise throw
+    offer locate serve contain depend belong expect miss remind maintain improve adopt utilize prepare push pull act
+    indent wrap sort skip ignore address refer spell round shorten expand simplify refactor compose produce edit"""
+)
+#: Verbs of a state that has one value at a time: to live in one place is to have left the other.
+EXCLUSIVE_VERBS = _lemmas(
+    """live work cost start begin end finish use run set call name arrive depart leave expire stay store host base
+    schedule locate prefer decide choose pick switch change move open close listen weigh"""
+)
+#: Verbs whose objects pile up: to like or add one thing says nothing against another.
+CUMULATIVE_VERBS = _lemmas(
+    """add include love enjoy hate support visit avoid know speak play watch read learn buy meet see try own join eat
+    import install remove delete invite mention cite allow accept contain offer sell fix create write"""
+)
+
+#: Praise, feeling and politeness, which a later turn never needs.
+SENTIMENT = _lemmas(
+    """good great nice cool awesome amazing wonderful fantastic excellent perfect lovely fine glad happy excited
+    exciting fun interesting incredible beautiful special important helpful best better bad tough hard easy crazy
+    proud grateful thankful lucky welcome congrats congratulations luck pleasure inspiring inspired rewarding true
+    correct brilliant sweet impressive gorgeous stunning cute worth real huge big awful terrible sad stoked thrilled
+    blast joy positive powerful meaningful valuable crucial essential key useful clear free eager confident possible
+    able available ready interested curious keen motivated motivating motivation inspiration passion passionate
+    strong awhile unforgettable satisfying fulfilling blessed supportive encouragement appreciated productive"""
+)
+#: Nouns and adjectives so general that they place a sentence in no subject.
+VAGUE = _lemmas(
+    """thing stuff way time day life people person kind sort type part bit moment place world idea point question
+    option choice detail information info problem issue reason example case fact side experience chance difference
+    journey step progress effort challenge opportunity care rest sense deal ton bunch couple week month year today
+    new old different next last first second third long short small whole certain specific particular various
+    similar current previous following usual general main quick aside pic picture photo word goal dream support
+    assistance request total number preference concern thought advice tip impact future past forward habit"""
+)
+#: Nouns that name a side of something else, so that "invoice number" is about the invoice.
+ATTRIBUTES = _lemmas("name number value id")
+#: Everyday nouns and adjectives: they tell a subject, but a common one.
+COMMON = _lemmas(
+    """family friend kid child children parent mom dad mother father wife husband son daughter brother sister man
+    woman guy girl boy baby home house room door school class job team company business office project meeting group
+    community city town country area street car bus train ticket trip road food water money price book story game
+    music song movie film show art event party night morning afternoon evening weekend hour minute date health body
+    heart head hand eye face nature peace memory energy power light air line page list file code system process
+    program data user task tool result report service product market practice standard rule order level form
+    change need work plan growth skill knowledge success support value quality feedback resource environment culture
+    approach development role member colleague topic situation activity space view style term state message email
+    high low large young early late full local public personal social simple common open close hot cold busy safe
+    healthy tired calm creative active professional technical effective efficient consistent recent daily regular
+    favorite favourite extra major basic final entire single proper relevant necessary unique"""
+)
+
+NUMBER_WORDS = {
+    word: number
+    for number, word in enumerate(
+        """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+        seventeen eighteen nineteen twenty""".split()
+    )
+} | {"thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
+MONTHS = tuple("january february march april may june july august september october november december".split())
+WEEKDAYS = tuple("monday tuesday wednesday thursday friday saturday sunday".split())
+COLOURS = _set("red orange yellow green blue purple violet pink brown black white grey gray teal navy beige")
+
+
+def is_known(word: str) -> bool:
+    """Whether a lower-case word is everyday English, so that a capital on it may only open a sentence."""
+    key = lemma(word)
+    return word in FUNCTION_WORDS or key in VERBS or key in SENTIMENT or key in VAGUE or key in COMMON

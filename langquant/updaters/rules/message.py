@@ -1,0 +1,169 @@
+"""The candidates in the user's message: each statement with its field and its worth."""
+
+import re
+from collections.abc import Iterator
+
+from langquant.language import acts, clauses, spans
+from langquant.language.grammar import Reading, read
+from langquant.language.spans import Piece
+from langquant.proposal import Keep
+from langquant.state import HEADER_FIELDS
+from langquant.updaters.rules import blocks, filing
+from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
+from langquant.updaters.rules.worth import FLOOR, worth
+
+#: What a statement is worth by its field, against a fact.
+_WEIGHTS = {"decisions": 1.5, "constraints": 1.5, "vocabulary": 1.5, "subgoals": 1.2}
+#: A cue word alone makes no rule: "never give up" and "don't worry" have to say this much besides.
+_RULE_FLOOR = 0.25
+#: People ask later about what they told of themselves, less about their remarks on the listener or on the world.
+_OWN, _REMARK = 1.0, 0.6
+#: A list item with at most this many characters is a bare value, which needs the line that introduces it.
+_BARE_ITEM = 40
+
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|i)\b")
+_SECOND_PERSON = re.compile(r"\b[Yy]ou(?:rs?)?\b")
+_ADDRESS = re.compile(r"(?:, |^(?:Hey|Hi|Hello|Thanks|Bye|Congrats) )[A-Z][a-z]+(?=[.!?]*$|,)")
+
+
+def candidates(memory: Memory, message: str) -> list[Candidate]:
+    found: list[Candidate] = []
+    seen: set[str] = set()
+    for piece, field in _statements(message):
+        if piece.text in seen:
+            continue
+        seen.add(piece.text)
+        if piece.kind == "code":
+            found.extend(blocks.artifact(memory, piece, "user"))
+        else:
+            found.append(_candidate(memory, piece, field, found))
+    return found
+
+
+def is_known(memory: Memory, reading: Reading) -> bool:
+    """Whether one of the user's lasting items says all that `reading` does."""
+    if not reading.words <= memory.terms:
+        return False
+    return any(
+        reading.words <= old.terms and old.negated == reading.negated and all(says(old, v) for v in reading.values)
+        for item, old in memory.sharing(reading.terms)
+        if item.expires is None and is_users(item) and not item.waiting and reading.subject <= old.subject
+    )
+
+
+def _statements(message: str) -> Iterator[tuple[Piece, str]]:
+    """The pieces that make sense alone, each with the field that its label or its list's heading gives it."""
+    pieces = spans.split(message)
+    at, heading = 0, ""
+    while at < len(pieces):
+        piece = pieces[at]
+        at += 1
+        if piece.kind == "code":
+            yield piece, ""
+            continue
+        field, end = filing.label(piece.text)
+        introduces = piece.kind == "heading" or piece.text.endswith((":", "："))
+        if introduces and (last := _list_end(pieces, at, whole=acts.negates(piece.text))) > at:
+            yield _joined(message, piece, pieces[last - 1]), field
+            at = last
+        elif introduces and field and end == len(piece.text):
+            heading = field
+        elif field and end < len(piece.text):
+            yield piece.part(end, len(piece.text)), field
+        elif piece.kind == "item":
+            yield piece, heading
+        else:
+            heading = heading if piece.start and message[piece.start - 1] == " " else ""
+            while at < len(pieces) and _continues(message, piece, pieces[at]):
+                piece = _joined(message, piece, pieces[at])
+                at += 1
+            yield from ((part, "") for part in clauses.clauses(clauses.trim(piece)))
+
+
+def _list_end(pieces: list[Piece], at: int, *, whole: bool) -> int:
+    """Where the list that starts at `at` ends, if its items make no sense without the line before them."""
+    end = at
+    while end < len(pieces) and pieces[end].kind == "item":
+        item = pieces[end]
+        if item.end - pieces[at].start > spans.MAX_PROSE * 2:
+            break
+        if not whole and (len(item.text) > _BARE_ITEM or read(item.text).has_verb):
+            return at
+        end += 1
+    return end
+
+
+def _continues(message: str, piece: Piece, following: Piece) -> bool:
+    """Whether `following` tells more of the someone that `piece` brought up: "I have a sister. She is a nurse."."""
+    if following.kind != "sentence" or following.end - piece.start > spans.MAX_PROSE // 2:
+        return False
+    if message[piece.end : following.start].strip(" ") or "?" in (piece.text[-1], following.text[-1]):
+        return False
+    return following.text.startswith(("He ", "She ", "His ", "Her ")) and worth(read(following.text)) >= _RULE_FLOOR
+
+
+def _joined(message: str, first: Piece, last: Piece) -> Piece:
+    return Piece(first.start, last.end, message[first.start : last.end])
+
+
+def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candidate]) -> Candidate:
+    text = piece.text
+    reading = read(_ADDRESS.sub("", text) if _is_chatty(text) else text)
+    question = acts.is_question(text)
+    if not labelled and not question and (defined := filing.definition(piece)):
+        term, meaning = defined
+        value = _WEIGHTS["vocabulary"] * max(worth(reading), 1)
+        return Candidate(Keep("vocabulary", meaning.text, "user", (meaning.span,), value, term=term), True)
+    says_enough = worth(reading)
+    field = labelled or filing.field_of(text, reading, memory.state.turn)
+    if field in HEADER_FIELDS:
+        field = _header_or_list(memory, text, field, earlier)
+        return Candidate(Keep(field, text, "user", (piece.span,), _WEIGHTS["constraints"]), True)
+    if not labelled and says_enough < _RULE_FLOOR:
+        field = "facts"
+    value = worth(reading, memory.terms) * _WEIGHTS.get(field, _standpoint(text, reading))
+    if question and field == "facts" and not _tells(text, reading):
+        # The reply's items answer it, so the next turn needs it too.
+        keep = Keep(field, text, "user", (piece.span,), round(value, 2), lifetime=1)
+        return Candidate(keep, says_enough >= _RULE_FLOOR and not is_known(memory, reading))
+    kept = bool(labelled) or says_enough >= FLOOR or not reading.english
+    if kept and is_known(memory, reading):
+        # Said again as a rule, a fact becomes one.
+        kept = field in ("decisions", "constraints") and not any(
+            item.field in ("decisions", "constraints") and reading.terms <= old.terms and old.negated == reading.negated
+            for item, old in memory.sharing(reading.terms)
+        )
+    return Candidate(Keep(field, text, "user", (piece.span,), round(max(value, 0.01), 2)), kept)
+
+
+def _is_chatty(text: str) -> bool:
+    """Whether a name set off by a comma is the listener's, and not the second half of "Lyon, France"."""
+    found = _ADDRESS.search(text)
+    return found is not None and not text[: found.start()].rpartition(" ")[2][:1].isupper()
+
+
+def _tells(text: str, reading: Reading) -> bool:
+    """Whether a question also tells something: "Can you book it for 5 pm?"."""
+    return bool(reading.values) and acts.can_settle(text) or any(value.role or value.kind != "name" for value in reading.values) and not reading.past
+
+
+def _standpoint(text: str, reading: Reading) -> float:
+    if _FIRST_PERSON.search(text) or not reading.english:
+        return _OWN
+    if _SECOND_PERSON.search(text) and not acts.is_request(text):
+        return _REMARK * _REMARK
+    return _OWN if reading.values else _REMARK
+
+
+def _header_or_list(memory: Memory, text: str, field: str, earlier: list[Candidate]) -> str:
+    """A header field holds one item, so a statement that adds to it and does not change it goes in a list."""
+    holder = memory.holder(field)
+    beside = "subgoals" if field == "goal" else "constraints"
+    if len(text) > spans.MAX_PROSE or any(found.keep.field == field for found in earlier[-20:]):
+        return beside
+    if holder is None or holder.text == text or (field == "role" and not holder.pinned):
+        return field
+    if field == "style":
+        return field if set() < filing.style_sides(holder.text) <= filing.style_sides(text) else beside
+    changes = acts.revises(text) or " new " in f" {text.lower()}" or " now " in text
+    return field if field == "goal" and (changes or not filing.states_goal(holder.text) and filing.states_goal(text)) else beside

@@ -1,0 +1,44 @@
+"""What a sentence is worth to a later turn: how much it says that could not be guessed and is not known already."""
+
+import functools
+
+from langquant.language import lexicon
+from langquant.language.grammar import Reading
+from langquant.language.values import Value
+
+#: Values are what is asked for later, and what a model cannot make up. A literal has to be exact.
+_VALUE = {"literal": 1.2, "name": 0.8, "date": 0.7, "time": 0.7, "amount": 0.6, "colour": 0.3}
+_RARE_WORD = 0.3
+_COMMON_WORD = 0.12
+_VAGUE_WORD = 0.03
+#: What is left of a word's worth when the state has it already, in another sentence.
+_KNOWN = 0.4
+#: Past this, more words are more of the same: a long sentence must not outbid several short ones.
+_CEILING = 3.0
+#: A sentence worth less says nothing: "Sounds great", "That is all for now".
+FLOOR = 0.11
+
+
+def worth(reading: Reading, known: frozenset[str] = frozenset()) -> float:
+    """About 1 for an ordinary fact. `known` are the terms that the state holds."""
+    total = sum(_word(word) * (_KNOWN if word in known else 1) for word in sorted(reading.words))
+    total += sum(_value(value) * (_KNOWN if value.key in known else 1) for value in reading.values)
+    return min(total, _CEILING)
+
+
+def is_telling(word: str) -> bool:
+    return _word(word) > _VAGUE_WORD
+
+
+@functools.lru_cache(maxsize=32768)
+def _word(word: str) -> float:
+    if word in lexicon.SENTIMENT:
+        return 0
+    if word in lexicon.VAGUE or word.endswith("ly"):
+        return _VAGUE_WORD
+    return _COMMON_WORD if word in lexicon.COMMON or word in lexicon.VERBS else _RARE_WORD
+
+
+def _value(value: Value) -> float:
+    """A name of several words costs more tokens than another value, and is no less needed."""
+    return _VALUE[value.kind] + _RARE_WORD * min(value.key.count(" "), 4)
