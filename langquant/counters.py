@@ -6,6 +6,7 @@ A name is `LABEL@DIGEST`. The label is for people; only the digest, of the token
 import contextlib
 import functools
 import hashlib
+import os
 import re
 from collections.abc import Callable, Container, Mapping
 from pathlib import Path
@@ -67,7 +68,8 @@ def load(name: str) -> Counter | None:
 
 
 def from_name(tokenizer: str) -> Counter:
-    path, label = Path(tokenizer).expanduser(), Path(tokenizer).name
+    path = Path(os.path.expanduser(tokenizer))  # noqa: PTH111 - Path's own raises for an unknown ~user
+    label = path.name
     try:
         if path.is_dir():
             path, label = path / "tokenizer.json", "tokenizer.json"

@@ -46,7 +46,7 @@ def fetch(repo: str, name: str, progress: Callable[[str, int, int | None], None]
 def list_files(repo: str) -> list[str]:
     from huggingface_hub import model_info
 
-    with _explained(repo, "its list of files"):
+    with _explained(repo, "the list of files"):
         return [file.rfilename for file in model_info(repo, timeout=30).siblings or ()]
 
 
@@ -67,8 +67,8 @@ def _explained(repo: str, name: str) -> Iterator[None]:
         ) from error
     # The client passes on the errors of whichever HTTP library and download engine its version uses.
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0][:160].rstrip(" .") or type(error).__name__
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:160].rstrip(" .") or type(error).__name__
         raise ModelError(
-            f"Could not download {name} from {repo}: {cause}.",
+            f"Could not download {name} of {repo}: {cause}.",
             "Check the name, the network and the free disk space, and try again.",
         ) from error

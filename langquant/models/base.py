@@ -48,7 +48,8 @@ class Ending(Struct, frozen=True):
     cut: bool = False
     prompt_tokens: int | None = None
     answer_tokens: int | None = None
-    #: Empty unless the request asked for them and the server gives them. Reasoning is left out here too.
+    #: Empty unless the request asked for them and the server gives them. Reasoning is left out here too, but a code
+    #: fence that llama.cpp strips from a structured answer is not.
     logprobs: tuple[TokenChoice, ...] = ()
 
 

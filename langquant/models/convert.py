@@ -1,7 +1,6 @@
 """Converts a Llama-architecture model with a byte-level tokenizer from safetensors to GGUF."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ from tokenizers import Tokenizer
 from langquant import vocabulary
 from langquant.models.base import Progress
 
-#: Four bits a weight halve the memory and speed up a CPU, but small models lose much by it and are quick anyway.
-_FOUR_BITS_FROM = 1_000_000_000
+#: At four bits a weight, even SmolLM2-1.7B confuses who said what in a scaffold. Q8_0 works in blocks of 32 weights.
+_QUANTISED, _BLOCK = gguf.GGMLQuantizationType.Q8_0, 32
 _NORMAL_TOKEN, _UNUSED_TOKEN = 1, 5
 
 
@@ -56,7 +55,6 @@ def describe(config_file: Path, tokenizer_file: Path, template_file: Path) -> tu
 
 def convert(config: Config, metadata: dict[str, Any], weights: list[Path], target: Path, progress: Progress) -> None:
     tensors = {name: tensor for file in weights for name, tensor in SafetensorsLocal(file).tensors.items()}
-    large = sum(math.prod(tensor.shape) for tensor in tensors.values()) >= _FOUR_BITS_FROM
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     writer = gguf.GGUFWriter(target, "llama")
     _add_settings(writer, config, metadata)
@@ -71,11 +69,7 @@ def convert(config: Config, metadata: dict[str, Any], weights: list[Path], targe
             values = _interleave(values, config.num_attention_heads)
         elif ".k_proj." in name:
             values = _interleave(values, config.num_key_value_heads or config.num_attention_heads)
-        kind = gguf.GGMLQuantizationType.F32
-        if values.ndim == 2 and values.shape[1] % 32 == 0:
-            # The embedding, which often doubles as the output layer, suffers most from rounding.
-            four_bits = large and renamed.startswith("blk.")
-            kind = gguf.GGMLQuantizationType.Q4_0 if four_bits else gguf.GGMLQuantizationType.Q8_0
+        kind = _QUANTISED if values.ndim == 2 and values.shape[1] % _BLOCK == 0 else gguf.GGMLQuantizationType.F32
         writer.add_tensor(renamed, gguf.quantize(values, kind), raw_dtype=kind)
     try:
         writer.write_header_to_file()

@@ -23,6 +23,9 @@ _HINTS = Hints(down=_AGAIN, address=_AGAIN, key=_AGAIN, missing=_AGAIN, window="
 #: llama.cpp keeps earlier prompts in up to 8 GiB by default. This holds a reply's and an update's for a small model.
 _PROMPT_CACHE_MIB = 2048
 
+#: Reading a prompt can be given up only between batches, and the default of 2,048 tokens keeps a CPU for a minute.
+_BATCH_TOKENS = 128
+
 
 class _Server:
     """Runs until it is stopped or nothing refers to it."""
@@ -35,6 +38,7 @@ class _Server:
         params = xllamacpp.CommonParams()
         params.model.path = str(path)
         params.n_ctx = window
+        params.n_batch = params.n_ubatch = _BATCH_TOKENS
         params.hostnames = ["127.0.0.1"]
         params.api_keys = [self.key]
         params.cache_ram_mib = _PROMPT_CACHE_MIB

@@ -16,7 +16,7 @@ from langquant.tokens import Counter
 _HINTS = Hints(
     down="Start it, correct --base-url, or use `ollama serve` or --embedded instead.",
     address="Give --base-url the address of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1.",
-    key="Set OPENAI_API_KEY to the key that the server expects.",
+    key="Set LANGQUANT_API_KEY to the key that the server expects.",
     window="start the server with a larger context",
     missing="Load {model} there, or use a name that the server lists under /v1/models.",
 )

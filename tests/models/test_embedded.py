@@ -1,6 +1,8 @@
 """Finding and converting weights, with a folder standing in for the Hub. test_live.py runs the result."""
 
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -125,3 +127,19 @@ def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     with pytest.raises(ModelError, match=r'pip install "\.\[embedded\]"'):
         open_model("hf:owner/repo", Endpoints(), window=256).info()
+
+
+def test_a_download_that_fails_says_what_was_wanted(server, tmp_path):
+    program = """
+from langquant import hub
+for attempt in (lambda: hub.list_files("owner/repo"), lambda: hub.fetch("owner/repo", "m.gguf")):
+    try:
+        attempt()
+    except hub.ModelError as error:
+        print(error)
+"""
+    # The Hub's client reads its address once, on import.
+    environment = os.environ | {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+    listing, file = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).splitlines()
+    assert listing.startswith("Could not download the list of files of owner/repo: Client error '404")
+    assert file.startswith("Could not download m.gguf of owner/repo: Client error '404")
