@@ -1,0 +1,206 @@
+"""The event log: sessions, their events and the moves of their heads. Rows are added and never changed."""
+
+import itertools
+import secrets
+import zlib
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import astuple
+
+from langquant_store.database import Database, insert
+from langquant_store.records import EventRow, Head, Move, MoveKind, NewEvent, SessionRow, chained, now
+
+FIRST_BRANCH = "main"
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+class EventLog:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._rows = database.rows
+        self._fail = database.folder.fail
+
+    def sessions(self) -> list[SessionRow]:
+        """The last used first."""
+        rows = self._rows(
+            """SELECT session, name, used
+               FROM (SELECT session, arg_max(name, seq) AS name FROM names GROUP BY session)
+               JOIN (SELECT session, max(time) AS used, max(seq) AS seq FROM moves GROUP BY session) USING (session)
+               ORDER BY seq DESC"""
+        )
+        return [SessionRow(*row) for row in rows]
+
+    def names(self, session: str) -> list[str]:
+        """Every name that the session has had."""
+        return [name for (name,) in self._rows("SELECT name FROM names WHERE session = ?", session)]
+
+    def create(self, session: str, name: str | None, events: Sequence[NewEvent]) -> tuple[str, Head] | None:
+        """Start a session, named for the day if `name` is none. None if the name is taken."""
+        with self.database.transaction(write=True):
+            taken = {row.name for row in self.sessions()}
+            if name in taken:
+                return None
+            name = name or _unused(f"{now().date()}-", 1, taken)
+            self._name(session, name)
+            row = self._add(session, None, events)
+            return name, self._move(row, FIRST_BRANCH, "edit", None, True)
+
+    def rename(self, session: str, name: str) -> None:
+        with self.database.transaction(write=True):
+            if any(row.name == name and row.id != session for row in self.sessions()):
+                raise self._fail(f"There is a session named '{name}' already.", "Choose another name.")
+            self._name(session, name)
+
+    def append(self, head: Head, events: Sequence[NewEvent], kind: MoveKind, *, checkout: bool = True) -> Head:
+        """Add `events` after `head`. If its branch has moved on, or it is on none, they start a new branch."""
+        session, parent = head.row.session, head.row
+        with self.database.transaction(write=True):
+            if self.erasures() != head.erasures:
+                raise self._fail(
+                    "Something was erased from the store in the meantime, so the change was not made.",
+                    "Try again; after a reply, `retry` makes its update.",
+                )
+            branch, tips = head.branch, self.branches(session)
+            if branch is None or tips.get(branch) != parent.version:
+                branch = _unused("branch-", 2, set(tips))
+            return self._move(self._add(session, parent, events), branch, kind, parent.version, checkout)
+
+    def move(self, row: EventRow, branch: str | None, kind: MoveKind, *, previous: int, checkout: bool = True) -> Head:
+        with self.database.transaction(write=True):
+            tip = self.branches(row.session).get(branch or "")
+            if kind == "branch" and tip is not None:
+                raise self._fail(f"There is a branch named '{branch}' already.", "Choose another name.")
+            if kind != "branch" and tip not in (None, previous if kind == "undo" else row.version):
+                raise self._fail(f"Another writer has moved the branch '{branch}'.", "Check it out and try again.")
+            return self._move(row, branch, kind, previous, checkout)
+
+    def head(self, session: str) -> Head:
+        with self.database.transaction():
+            ((branch, version, seq),) = self._rows(
+                """SELECT arg_max_null(branch, seq) FILTER (checkout), arg_max(version, seq) FILTER (checkout), max(seq)
+                   FROM moves WHERE session = ?""",
+                session,
+            )
+            row = self.require(session, self.branches(session)[branch] if branch else version)
+            return Head(row, branch, seq, self.erasures())
+
+    def branches(self, session: str) -> dict[str, int]:
+        return dict(
+            self._rows(
+                """SELECT branch, arg_max(version, seq) FROM moves WHERE session = ? AND branch IS NOT NULL
+                   GROUP BY branch ORDER BY min(seq)""",
+                session,
+            )
+        )
+
+    def moves(self, session: str, after: int = 0) -> list[Move]:
+        return [Move(*r) for r in self._rows("FROM moves WHERE seq > ? AND session = ? ORDER BY seq", after, session)]
+
+    def event(self, session: str, version: int) -> EventRow | None:
+        rows = self._rows("FROM events WHERE version = ? AND session = ?", version, session)
+        return EventRow(*rows[0]) if rows else None
+
+    def require(self, session: str, version: int) -> EventRow:
+        if row := self.event(session, version):
+            return row
+        raise self._fail(f"Version {version} is missing from the store.", "Run `langquant verify`.")
+
+    def events(self, session: str, limit: int | None = None) -> list[EventRow]:
+        """Every version of every branch, or the newest `limit` of them; the oldest first."""
+        rows = self._rows("FROM events WHERE session = ? ORDER BY version DESC LIMIT ?", session, limit)
+        return [EventRow(*row) for row in reversed(rows)]
+
+    def mentions(self, session: str, text: str, after: int) -> bool:
+        """Whether the payload of any version above `after` holds `text`."""
+        query = "SELECT 1 FROM events WHERE version > ? AND session = ? AND contains(payload, ?) LIMIT 1"
+        return bool(self._rows(query, after, session, text))
+
+    def line(self, row: EventRow, limit: int | None = None) -> list[EventRow]:
+        """The versions that lead from the root to `row`, or the last `limit` of them."""
+        if limit is None:
+            return _walk(row.version, {r.version: r for r in self.events(row.session)})
+        with self.database.transaction():
+            newest_first = (r for stretch in self._stretches(row) for r in reversed(stretch))
+            return list(itertools.islice(newest_first, limit))[::-1]
+
+    def since_snapshot(self, row: EventRow) -> tuple[bytes | None, list[EventRow]]:
+        """The nearest snapshot at or before `row`, and the events from there to `row`."""
+        tail: list[EventRow] = []
+        with self.database.transaction():
+            for stretch in self._stretches(row):
+                if snapshot := self.snapshot(row.session, stretch[0].version):
+                    return snapshot, stretch[1:] + tail
+                tail = stretch + tail
+        return None, tail
+
+    def snapshot(self, session: str, version: int) -> bytes | None:
+        rows = self._rows("SELECT payload FROM snapshots WHERE version = ? AND session = ?", version, session)
+        try:
+            return zlib.decompress(rows[0][0]) if rows else None
+        except zlib.error:
+            raise self._fail(f"The snapshot of version {version} is damaged.", "Run `langquant verify`.") from None
+
+    def snapshot_versions(self, session: str) -> set[int]:
+        return {version for (version,) in self._rows("SELECT version FROM snapshots WHERE session = ?", session)}
+
+    def erasures(self) -> int:
+        return len(self._rows("FROM erasures"))
+
+    def _stretches(self, row: EventRow) -> Iterator[list[EventRow]]:
+        """The line to `row` in pieces that each start at a snapshot, the last piece first."""
+        while True:
+            rows = self._rows(
+                "FROM events WHERE version BETWEEN $1 AND $2 AND base = $1 AND session = $3",
+                row.base,
+                row.version,
+                row.session,
+            )
+            stretch = _walk(row.version, {r[1]: EventRow(*r) for r in rows}) or [row]
+            yield stretch
+            if stretch[0].parent is None:
+                return
+            if stretch[0].parent >= stretch[0].version:
+                raise self._fail(f"Version {stretch[0].version} has an impossible parent.", "Run `langquant verify`.")
+            row = self.require(row.session, stretch[0].parent)
+
+    def _add(self, session: str, parent: EventRow | None, events: Sequence[NewEvent]) -> EventRow:
+        ((first,),) = self._rows("SELECT coalesce(max(version) + 1, 0) FROM events WHERE session = ?", session)
+        rows, snapshots = [], []
+        for version, event in enumerate(events, first):
+            parent = chained(session, version, parent, event)
+            rows.append(parent)
+            if parent.depth and parent.base == version:
+                snapshots.append((session, version, zlib.compress(event.snapshot())))
+        with self.database.transaction(write=True) as connection:
+            insert(connection, "events", map(astuple, rows))
+            if snapshots:
+                insert(connection, "snapshots", snapshots)
+        return rows[-1]
+
+    def _move(self, row: EventRow, branch: str | None, kind: MoveKind, previous: int | None, checkout: bool) -> Head:
+        seq = self._numbered("moves", row.session, now(), kind, branch, previous, row.version, checkout)
+        return Head(row, branch, seq, self.erasures())
+
+    def _name(self, session: str, name: str) -> None:
+        self._numbered("names", session, now(), name)
+
+    def _numbered(self, table: str, *values: object) -> int:
+        seq: int = self._rows(f"SELECT coalesce(max(seq), 0) + 1 FROM {table}")[0][0]
+        with self.database.transaction(write=True) as connection:
+            insert(connection, table, [(seq, *values)])
+        return seq
+
+
+def _walk(version: int | None, rows: dict[int, EventRow]) -> list[EventRow]:
+    line = []
+    while version in rows:
+        line.append(rows.pop(version))
+        version = line[-1].parent
+    return line[::-1]
+
+
+def _unused(prefix: str, first: int, taken: set[str]) -> str:
+    return next(name for number in itertools.count(first) if (name := f"{prefix}{number}") not in taken)

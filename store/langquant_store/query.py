@@ -1,0 +1,139 @@
+"""Runs users' SQL over the views, on a copy in memory that can reach no file.
+
+The store is held only while it is copied, so a query can neither change it nor keep a chat waiting.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from msgspec import Struct
+
+from langquant_store.database import SCRIPTS, Connection, Database, insert, instance, literal
+from langquant_store.folder import Folder
+from langquant_store.store import Store
+
+VIEWS = ("history", "changes", "items", "branches")
+TRANSCRIPT_VIEWS = ("transcript", "calls")
+
+
+class Table(Struct, frozen=True):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict a row. A column whose name is taken gets a number, so that none is lost."""
+        names: list[str] = []
+        for column in self.columns:
+            numbered = itertools.chain([column], (f"{column}_{number}" for number in itertools.count(1)))
+            names.append(next(name for name in numbered if name not in names))
+        return [dict(zip(names, row, strict=True)) for row in self.rows]
+
+
+def query(store: Store, sql: str, *, session: str | None, transcript: bool) -> Table:
+    with _copy(store, session, transcript) as connection:
+        connection.execute("SET disabled_filesystems = 'LocalFileSystem'; SET enable_external_access = false")
+        connection.execute("SET lock_configuration = true")
+        try:
+            # The locks above are the guard. This only explains why a write, which would change the copy, is useless.
+            reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+            statements = connection.extract_statements(sql)
+            if not statements or not (statements[-1].type in reading and all(map(_harmless, statements))):
+                raise store.folder.fail("Only a query can be run: the history cannot be written.", "Use SELECT.")
+            result = connection.execute(sql)
+            return Table([column[0] for column in result.description], result.fetchall())
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
+        except duckdb.PermissionException as error:
+            raise store.folder.fail(
+                "A query cannot read or write files.", "`langquant export` writes Parquet."
+            ) from error
+        except duckdb.Error as error:
+            hidden = not transcript and any(
+                f"name {view} does not" in str(error).replace('"', "") for view in TRANSCRIPT_VIEWS
+            )
+            hint = "Add --transcript to query the transcript." if hidden else f"The views are {', '.join(VIEWS)}."
+            raise store.folder.fail(f"The query failed. {error}", hint) from error
+
+
+def export(store: Store, folder: Path, *, session: str | None, transcript: bool) -> list[Path]:
+    paths = [folder / f"{view}.parquet" for view in (*VIEWS, *(TRANSCRIPT_VIEWS if transcript else ()))]
+    with _copy(store, session, transcript) as connection:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for path in paths:
+                connection.execute(f"COPY {path.stem} TO {literal(path.absolute())} (FORMAT parquet)")
+        except (OSError, duckdb.IOException) as error:
+            raise store.folder.fail(f"Cannot write to {folder}: {error}", "Choose another folder.") from error
+    return paths
+
+
+def _harmless(statement: duckdb.Statement) -> bool:
+    """PIVOT is parsed into an unwritten CREATE of its columns' type, and then the query."""
+    if statement.type == duckdb.StatementType.CREATE:
+        return not statement.query.lstrip().upper().startswith("CREATE") or "__pivot_enum" in statement.query
+    return statement.type in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+
+
+@contextmanager
+def _copy(store: Store, session: str | None, transcript: bool) -> Iterator[Connection]:
+    with closing(instance(threads=None)) as connection:
+        connection.execute(
+            """CREATE TABLE _names (session VARCHAR, name VARCHAR);
+               CREATE TABLE _branches (session VARCHAR, branch VARCHAR, version INTEGER, current BOOLEAN);
+               CREATE TABLE _tree (session VARCHAR, version INTEGER, enter INTEGER, leave INTEGER, current BOOLEAN)"""
+        )
+        with store.folder.hold():
+            with store.log.database.transaction():
+                sessions = [row for row in store.log.sessions() if session in (None, row.id)]
+                heads = {row.id: store.log.head(row.id) for row in sessions}
+                tips = {row.id: store.log.branches(row.id) for row in sessions}
+            _copy_tables(store.log.database, connection, session, "events")
+            if transcript:
+                _copy_tables(store.transcript.database, connection, session, *TRANSCRIPT_VIEWS)
+        for row in sessions:
+            head = heads[row.id]
+            links = connection.execute("SELECT version, parent FROM _events WHERE session = ?", [row.id]).fetchall()
+            insert(connection, "_names", [(row.id, row.name)])
+            insert(connection, "_branches", [(row.name, b, v, b == head.branch) for b, v in tips[row.id].items()])
+            insert(connection, "_tree", [(row.id, *node) for node in _depth_first(links, head.row.version)])
+        for script in ("views.sql", *(["transcript-views.sql"] if transcript else [])):
+            connection.execute((SCRIPTS / script).read_text("utf-8"))
+        yield connection
+
+
+def _copy_tables(database: Database, into: Connection, session: str | None, *tables: str) -> None:
+    where = "WHERE session = coalesce(?, session)"
+    if database.path and database.exists():
+        with database.transaction():  # Checks the format and upgrades it.
+            pass
+        into.execute(f"ATTACH {literal(database.path)} AS source (TYPE duckdb, READ_ONLY true)")
+        for table in tables:
+            into.execute(f"CREATE TABLE _{table} AS FROM source.{table} {where}", [session])
+        into.execute("DETACH source")
+        return
+    # A file that is not there reads as an empty database of its kind.
+    source = Database(Folder(None, database.folder.fail), database.kind) if database.path else database
+    for table in tables:
+        columns = ", ".join(f'"{name}" {kind}' for name, kind, *_ in source.rows(f"DESCRIBE {table}"))
+        into.execute(f"CREATE TABLE _{table} ({columns})")
+        insert(into, f"_{table}", source.rows(f"FROM {table} {where}", session))
+
+
+def _depth_first(links: list[tuple[int, int | None]], head: int) -> list[tuple[int, int, int, bool]]:
+    """Each version with the first and last number in its subtree, and whether it is on the line to `head`."""
+    size: dict[int | None, int] = defaultdict(lambda: 1)
+    links = sorted(links, key=lambda link: link[0])
+    for version, parent in reversed(links):
+        size[parent] += size[version]
+    enter: dict[int, int] = {}
+    free: dict[int | None, int] = defaultdict(int)
+    for version, parent in links:
+        enter[version] = free[parent]
+        free[parent] += size[version]
+        free[version] = enter[version] + 1
+    return [(v, at, at + size[v] - 1, at <= enter[head] < at + size[v]) for v, at in enter.items()]
