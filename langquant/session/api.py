@@ -1,0 +1,288 @@
+"""`LangQuantSession`: the Python face of a conversation, a superset of the original's."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from langquant import document, edits, scaffold
+from langquant.draft import Draft
+from langquant.errors import LangQuantError, StoreError
+from langquant.models.base import Endpoints
+from langquant.plain import ConversationState, fill, plain_document
+from langquant.schema import read_schema
+from langquant.session import history, listing, record
+from langquant.session.conversation import Conversation
+from langquant.session.erase import Erasure, erase
+from langquant.session.history import Change, Life, Version
+from langquant.session.timeline import Rev, Timeline
+from langquant.session.verify import Verdict, verify
+from langquant.settings import Equipment
+from langquant.state import Layout, State
+from langquant_store import query as views
+from langquant_store.store import Store
+
+_LOG = logging.getLogger("langquant")
+_DEFAULTS = Endpoints()
+
+PathLike = str | os.PathLike[str]
+
+
+class _Setting:
+    """A session's setting, read and assigned as a plain attribute, as in the original."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, session: "LangQuantSession", owner: type) -> Any:
+        return getattr(session._conversation.state.settings, self._name) if session else self
+
+    def __set__(self, session: "LangQuantSession", value: Any) -> None:
+        with session._use() as conversation:
+            conversation.choose(**{self._name: value})
+
+
+class LangQuantSession:
+    """A conversation in which the model sees only a bounded state and the current message.
+
+    A setting left at `None` is the one that the stored session remembers, or else the default: qwen3.5:9b,
+    qwen3.5:4b, 7,000 tokens, the `select` updater and the `journal` layout. Without `store`, nothing is written to
+    disk. Notices, such as a failed update, are warnings of the `langquant` logger. Use one from one thread at a time.
+    """
+
+    main_model = _Setting("model")
+    state_model = _Setting("state_model")
+    approx_token_budget = _Setting("budget")
+    updater = _Setting("updater")
+
+    def __init__(
+        self,
+        main_model: str | None = None,
+        state_model: str | None = None,
+        approx_token_budget: int | None = None,
+        ollama_url: str = _DEFAULTS.ollama_url,
+        *,
+        store: PathLike | None = None,
+        session: str | None = None,
+        updater: str | None = None,
+        layout: Layout | None = None,
+        tokenizer: PathLike | None = None,
+        schema: PathLike | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+        num_ctx: int | None = None,
+        base_url: str = "",
+        api_key: str = "",
+        timeout: float = _DEFAULTS.timeout,
+    ) -> None:
+        endpoints = Endpoints(ollama_url=ollama_url, base_url=base_url, api_key=api_key, timeout=timeout)
+        opened = Store(None if store is None else Path(store), StoreError)
+        self._conversation = Conversation(opened, session, Equipment(endpoints), _LOG.warning)
+        self._conversation.choose(
+            model=main_model,
+            state_model=state_model,
+            budget=approx_token_budget,
+            updater=updater,
+            layout=layout,
+            tokenizer=None if tokenizer is None else os.fspath(tokenizer),
+            fields=None if schema is None else read_schema(Path(schema)),
+            temperature=temperature,
+            seed=seed,
+            num_ctx=num_ctx,
+        )
+        #: The state as plain lists. A change to it, or another one put here, becomes an edit before the next use.
+        self.state = ConversationState()
+        self._publish()
+
+    @property
+    def name(self) -> str:
+        return str(self._timeline().name)
+
+    @property
+    def ollama_url(self) -> str:
+        return self._conversation.equipment.endpoints.ollama_url
+
+    @property
+    def transcript(self) -> list[dict[str, str]]:
+        return self.show_transcript()
+
+    def configure(
+        self, role: str = "", style: str = "", goal: str = "", constraints: Sequence[str] | None = None
+    ) -> None:
+        """Empty values change nothing. Constraints replace those there are, and are pinned."""
+        given = {"role": role or "", "style": style or "", "goal": goal or ""}
+        rules = document.checked(given | {"constraints": constraints or []}, "The configuration")["constraints"]
+        self._edit("configure", functools.partial(edits.configure, header=given, constraints=rules))
+
+    def chat(self, user_message: str) -> str:
+        """One turn. If the reply fails, this raises and the state is as it was."""
+        return "".join(self.stream(user_message))
+
+    def stream(self, message: str) -> Iterator[str]:
+        """The reply in pieces. The state is updated when the last has been taken."""
+        with self._use() as conversation:
+            pending = yield from conversation.reply(message)
+            self._absorb()
+            _reported(conversation.update(pending, "chat"))
+
+    def observe(self, user_message: str, assistant_response: str) -> Version:
+        """Update the state from an exchange that was made elsewhere."""
+        with self._use() as conversation:
+            return _reported(conversation.observe(user_message, assistant_response))
+
+    def retry(self) -> Version:
+        """Redo the last update, if it failed or a crash kept it from running."""
+        with self._use() as conversation:
+            return _reported(conversation.retry())
+
+    def show_state(self) -> str:
+        """The scaffold, exactly as the model is sent it."""
+        with self._use() as conversation:
+            return scaffold.render(conversation.state)
+
+    def show_transcript(self) -> list[dict[str, str]]:
+        """The answered exchanges of the current branch."""
+        with self._use() as conversation:
+            said = record.messages(conversation.timeline, conversation.store.transcript)
+        return [{"role": m.role, "content": m.content} for m in said if m.status not in ("partial", "unanswered")]
+
+    def save_state(self, path: PathLike) -> None:
+        with self._use() as conversation:
+            document.write_atomically(path, document.dumps(document.document_of(conversation.state)))
+
+    def load_state(self, path: PathLike) -> None:
+        self._edit("load", functools.partial(edits.load, document=document.read(path)))
+
+    def add(self, field: str, text: str) -> Version | None:
+        """Like every edit, this returns the new version, or `None` if it changed nothing."""
+        return self._edit("add", lambda draft: edits.add(draft, field, text, self._conversation.counter))
+
+    def drop(self, id: int) -> Version | None:
+        return self._edit("drop", functools.partial(edits.drop, item_id=id))
+
+    def pin(self, id: int) -> Version | None:
+        return self._edit("pin", functools.partial(edits.pin, item_id=id))
+
+    def unpin(self, id: int) -> Version | None:
+        return self._edit("unpin", functools.partial(edits.unpin, item_id=id))
+
+    def log(self, n: int | None = None, *, all: bool = False) -> list[Version]:
+        """The last `n` versions of the current branch, or of `all` branches; the newest first."""
+        if n is not None and n < 0:
+            raise LangQuantError(f"Cannot list {n} versions.", "Give a number from 0 up.")
+        return history.log(self._timeline(), n, every_branch=all)
+
+    def show(self, rev: Rev = "HEAD") -> str:
+        timeline = self._timeline()
+        return scaffold.render(timeline.state_at(timeline.resolve(rev)))
+
+    def diff(self, a: Rev, b: Rev = "HEAD") -> list[Change]:
+        return history.diff(self._timeline(), a, b)
+
+    def blame(self, text: str | None = None) -> list[Life]:
+        """The live items with their ids and sources; or every item on this branch that ever held `text`."""
+        return history.blame(self._timeline(), text)
+
+    def checkout(self, rev: Rev) -> None:
+        with self._use():
+            self._timeline().checkout(rev)
+
+    def undo(self) -> None:
+        with self._use():
+            self._timeline().undo()
+
+    def branch(self, name: str | None = None, rev: Rev = "HEAD") -> dict[str, int]:
+        """Start the branch `name` at `rev` and go there, if a name is given. Returns each branch's head."""
+        with self._use():
+            timeline = self._timeline()
+            if name is not None:
+                timeline.branch(name, rev)
+            return timeline.log.branches(timeline.id)
+
+    def rename(self, name: str) -> None:
+        self._timeline().rename(name)
+
+    def sessions(self) -> list[listing.SessionInfo]:
+        """Every session of the store. So too, the calls below cover the whole store."""
+        with self._use() as conversation:
+            return listing.sessions(conversation.store.log)
+
+    def sql(self, query: str, *, transcript: bool = False) -> list[dict[str, Any]]:
+        with self._use() as conversation:
+            return views.query(conversation.store, query, session=None, transcript=transcript).records()
+
+    def export(self, folder: PathLike, *, transcript: bool = False) -> list[Path]:
+        with self._use() as conversation:
+            return views.export(conversation.store, Path(folder), session=None, transcript=transcript)
+
+    def verify(self) -> Verdict:
+        with self._use() as conversation:
+            return verify(conversation.store)
+
+    def erase(self, *, text: str | None = None, session: str | None = None, dry_run: bool = False) -> Erasure:
+        """Remove a text or a named session for good. This asks for no confirmation: look first with `dry_run`."""
+        with self._use() as conversation:
+            erased = erase(conversation.store, text=text, session=session, dry_run=dry_run)
+            if not dry_run and session is not None and session == conversation.timeline.name:
+                settings = conversation.state.settings
+                conversation.timeline = Timeline(conversation.store.log, session, conversation.notify)
+                conversation.timeline.state = State(settings=settings)
+            conversation.timeline.sync()
+            return erased
+
+    def close(self) -> None:
+        """Store any change to `state`, and free the models. A session in memory is gone afterwards."""
+        try:
+            self._absorb()
+        finally:
+            self._conversation.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _use(self) -> Iterator[Conversation]:
+        self._absorb()
+        try:
+            self._conversation.timeline.sync()
+            yield self._conversation
+        finally:
+            self._publish()
+
+    def _timeline(self) -> Timeline:
+        """The timeline of a session that is stored by now."""
+        with self._use() as conversation:
+            if not conversation.timeline.started:
+                conversation.begin()
+            return conversation.timeline
+
+    def _edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
+        with self._use() as conversation:
+            return conversation.edit(origin, change)
+
+    def _absorb(self) -> None:
+        """Commit what the caller has done to `state`. If that is refused, their object stays as they left it."""
+        if not isinstance(self.state, ConversationState):
+            raise LangQuantError("session.state must be a ConversationState.", "Assign one to it.")
+        if changed := {key: value for key, value in vars(self.state).items() if value != self._shown.get(key, value)}:
+            current = plain_document(self.state)
+            self._conversation.edit("edit", functools.partial(edits.assign, document={k: current[k] for k in changed}))
+            self._publish()
+
+    def _publish(self) -> None:
+        self._shown = document.document_of(self._conversation.state)
+        fill(self.state, self._shown)
+
+
+def _reported(version: Version) -> Version:
+    if version.failure:
+        _LOG.warning("The state was not updated; retry() redoes it. %s", version.failure)
+    elif version.stand_in:
+        _LOG.warning("The rules updater stood in. %s", version.stand_in)
+    return version

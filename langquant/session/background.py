@@ -1,0 +1,77 @@
+"""Makes a turn's update while the human reads, then has the server read the new scaffold ahead of the next message.
+
+Exactly one event is committed for the exchange, by the thread or by `interrupt`. Whoever uses the conversation
+calls `wait` first, so order and durability are those of an update made at once.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+from langquant import turn
+from langquant.errors import LangQuantError
+from langquant.session.conversation import INTERRUPTED, Conversation
+from langquant.session.history import Version
+from langquant.session.record import Pending
+
+
+def warm_up(conversation: Conversation) -> threading.Thread:
+    """Nobody needs to wait for this: a message that arrives meanwhile queues behind work that it needs anyway."""
+    model = conversation.equipment.chat_model(conversation.state.settings)
+    request = turn.warm_request(conversation.state)
+
+    def warm() -> None:
+        # A server that fails here fails the next turn too, and is reported then.
+        with suppress(LangQuantError):
+            turn.complete(model, request)
+
+    thread = threading.Thread(target=warm, daemon=True)
+    thread.start()
+    return thread
+
+
+class BackgroundUpdate:
+    def __init__(
+        self, conversation: Conversation, pending: Pending, report: Callable[[Version], None], *, warm: bool
+    ) -> None:
+        self._conversation, self._pending, self._report = conversation, pending, report
+        self._claim = threading.Lock()
+        self._stop = threading.Event()
+        self._outcome: Future[None] = Future()
+        self._warm = warm
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def done(self, within: float = 0.0) -> bool:
+        with suppress(TimeoutError):
+            self._outcome.exception(within)
+        return self._outcome.done()
+
+    def wait(self) -> None:
+        """Return once the event is committed. Ctrl-C meanwhile commits it as failed."""
+        self._warm = False  # The next request is about to be sent anyway.
+        try:
+            self._outcome.result()
+        except KeyboardInterrupt:
+            self._stop.set()
+            if self._claim.acquire(blocking=False):
+                failure = turn.failed(self._conversation.state, self._conversation.counter, INTERRUPTED)
+                self._conclude(turn.Update(failure))
+            else:
+                self._outcome.result()
+            raise
+
+    def _run(self) -> None:
+        try:
+            update = self._conversation.propose(self._pending, self._conversation.state, self._stop)
+            if not self._claim.acquire(blocking=False):
+                return
+            self._conclude(update)
+            if self._warm:
+                warm_up(self._conversation)
+            self._outcome.set_result(None)
+        except BaseException as error:
+            self._outcome.set_exception(error)
+
+    def _conclude(self, update: turn.Update) -> None:
+        self._report(self._conversation.conclude(self._pending, "chat", update))

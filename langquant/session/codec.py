@@ -1,0 +1,44 @@
+"""Events and states to and from the bytes that the store holds."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+from langquant.errors import StoreError
+from langquant.events import Event, fold
+from langquant.state import State
+from langquant_store.log import EventLog
+from langquant_store.records import EventRow, NewEvent, now
+
+_EVENTS = msgspec.json.Decoder(Event)
+_STATES = msgspec.json.Decoder(State)
+
+
+def new_event(origin: str, event: Event, after: State, time: datetime | None = None) -> NewEvent:
+    payload = msgspec.json.encode(event).decode()
+    return NewEvent(event.turn, time or now(), origin, payload, lambda: msgspec.json.encode(after))
+
+
+def event_of(row: EventRow) -> Event:
+    try:
+        return _EVENTS.decode(row.payload)
+    except msgspec.DecodeError as error:
+        raise StoreError(f"Version {row.version} is damaged: {error}.", "Run `langquant verify`.") from None
+
+
+def snapshot_state(snapshot: bytes) -> State:
+    try:
+        return _STATES.decode(snapshot)
+    except msgspec.DecodeError as error:
+        raise StoreError(f"A snapshot is damaged: {error}.", "Run `langquant verify`.") from None
+
+
+def state_at(log: EventLog, row: EventRow) -> State:
+    snapshot, tail = log.since_snapshot(row)
+    return fold(snapshot_state(snapshot) if snapshot else State(), map(event_of, tail))
+
+
+def last_children(rows: Sequence[EventRow]) -> dict[int | None, int]:
+    """For a walk over every branch in order of version: after which version each state is needed no more."""
+    return {row.parent: row.version for row in rows}

@@ -1,0 +1,248 @@
+"""Joins the engine to the store, in the order that loses nothing: the message, the reply, and the event last.
+
+No file is held during a model call.
+"""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Generator
+from datetime import date
+from typing import Any
+
+from msgspec.structs import replace
+
+from langquant import edits, turn
+from langquant.draft import Draft
+from langquant.errors import LangQuantError
+from langquant.events import Event, Ledger, Set
+from langquant.models.base import Ending, Request
+from langquant.session import record
+from langquant.session.codec import event_of
+from langquant.session.history import Version, describe
+from langquant.session.record import Pending
+from langquant.session.timeline import Notify, Timeline
+from langquant.settings import Equipment, chosen
+from langquant.state import Exchange, Settings, State
+from langquant.text import storable
+from langquant.tokens import Counter
+from langquant.updaters import load_updater
+from langquant_store.log import new_id
+from langquant_store.records import MessageRow, now
+from langquant_store.store import Store
+
+#: In characters. Far beyond any model's window; it bounds what `observe` and the transcript must take.
+LONGEST_MESSAGE = 16 * 2**20
+
+INTERRUPTED = "The update was interrupted."
+
+
+class Conversation:
+    def __init__(self, store: Store, name: str | None, equipment: Equipment, notify: Notify) -> None:
+        self.store = store
+        self.equipment = equipment
+        self.notify = notify
+        self.timeline = Timeline(store.log, name, notify)
+
+    @property
+    def state(self) -> State:
+        return self.timeline.state
+
+    @property
+    def counter(self) -> Counter:
+        return self.equipment.counter(self.state.settings)
+
+    def choose(self, **choices: Any) -> None:
+        """Change the settings that are not `None`."""
+        if any(value is not None for value in choices.values()):
+            self.timeline.sync()
+            self._settle(chosen(self.state.settings if self.timeline.started else None, choices))
+
+    def connect(self) -> None:
+        """Meet the chat model, and take its tokenizer and window."""
+        self.timeline.sync()
+        settings = self.state.settings
+        fitted = self.equipment.fitted(settings)
+        self._settle(fitted)
+        if fitted.budget < settings.budget:
+            self.notify(
+                f"The model's window of {fitted.window} tokens cannot hold a budget of {settings.budget} "
+                f"beside a message and its reply, so the budget is now {fitted.budget}."
+            )
+
+    def begin(self) -> None:
+        """Get ready to write: at the stored head, with a counter that this machine has."""
+        self.timeline.sync()
+        self._start()
+        if self.counter.name != self.state.settings.counter:
+            self.notify(
+                f"The tokenizer {self.state.settings.counter} is not on this machine; using {self.counter.name}."
+            )
+            self._settle(replace(self.state.settings, counter=self.counter.name))
+
+    def edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
+        """Commit what `change` does to a draft. None if that is nothing."""
+        self.begin()
+        draft = Draft(self.state, self.state.turn)
+        change(draft)
+        if not draft.ops and draft.ledger.turn == self.state.turn:
+            return None
+        return self._commit(origin, edits.finish(draft, self.counter))
+
+    def request(self, message: str) -> Request:
+        self.connect()
+        return turn.reply_request(self.state, message, self.counter)
+
+    def reply(self, message: str) -> Generator[str, None, Pending]:
+        """Stream the reply. Its last character comes only once it is stored, so a reply shown whole is never lost."""
+        message = _admitted(message)
+        if not message.strip():
+            raise LangQuantError("The message is empty.", "Write something to send.")
+        exchange_id, day = new_id(), date.today().isoformat()
+        try:
+            request = self.request(message)
+        finally:
+            # Also when it cannot be sent: the transcript is where a long message is found again.
+            self._start()
+            asked = MessageRow(
+                self.timeline.id, exchange_id, self.timeline.head.row.version, now(), day, "user", message, "whole"
+            )
+            self.store.transcript.write([asked])
+        started, text, shown, ending = time.perf_counter(), "", 0, None
+        stream = self.equipment.chat_model(self.state.settings).stream(request)
+        try:
+            while ending is None:
+                try:
+                    text += storable(next(stream))
+                except StopIteration as end:
+                    ending = end.value
+                if (safe := len(text.rstrip()) - 1) > shown:
+                    piece, shown = text[shown:safe], safe
+                    yield piece
+        finally:
+            stream.close()
+            self._record_reply(asked, text, request, ending, time.perf_counter() - started)
+        if text[shown:]:
+            yield text[shown:]
+        if ending.cut:
+            self.notify(f"The reply was cut off at {ending.answer_tokens or request.max_tokens} tokens.")
+        return Pending(exchange_id, Exchange(message, text, day))
+
+    def observe(self, user: str, assistant: str) -> Version:
+        pending = Pending(new_id(), Exchange(_admitted(user), _admitted(assistant), date.today().isoformat()))
+        self.begin()
+        self.store.transcript.write(
+            record.exchange_rows(self.timeline.id, pending, self.timeline.head.row.version, now())
+        )
+        return self.update(pending, "observe")
+
+    def update(self, pending: Pending, origin: str, *, state: State | None = None) -> Version:
+        """Commit the event for an exchange, whether the update works, fails or is interrupted."""
+        state = state or self.state
+        try:
+            update = self.propose(pending, state)
+        except KeyboardInterrupt:
+            self.conclude(pending, origin, turn.Update(turn.failed(state, self.counter, INTERRUPTED)))
+            raise
+        return self.conclude(pending, origin, update)
+
+    def propose(self, pending: Pending, state: State, stop: threading.Event | None = None) -> turn.Update:
+        """The slow half of an update. It touches no store, so it may run in a thread of its own."""
+        settings = state.settings
+        try:
+            updater = load_updater(settings.updater)
+        except LangQuantError as error:
+            return turn.Update(turn.failed(state, self.counter, str(error)))
+        tools = turn.ModelTools(
+            self.counter, functools.partial(self.equipment.state_model, settings), settings.seed, stop
+        )
+        return turn.update(state, pending.exchange, updater, self.counter, tools)
+
+    def conclude(self, pending: Pending, origin: str, update: turn.Update) -> Version:
+        update = replace(update, event=replace(update.event, exchange=pending.id))
+        with self.store.folder.hold():
+            version = self._commit(origin, update.event)
+            calls = record.update_rows(self.timeline.id, version.version, self.state.settings.state_model, update)
+            self.store.transcript.write(calls=calls)
+        return version
+
+    def unfinished(self) -> tuple[Pending, State] | None:
+        """The last exchange, if its update failed or never ran, and the state to make it on.
+
+        Only settings may have changed since: they are how the user picks another updater to try.
+        """
+        if not self.timeline.started:
+            return None
+        since = []
+        for row in reversed(self.store.log.line(self.timeline.head.row, 20)):
+            since.append(row)
+            if row.origin != "settings":
+                break
+        exchange_id = self.store.transcript.last_answered(self.timeline.id, [row.version for row in since])
+        state, last = self.state, event_of(since[-1])
+        if exchange_id is None or self.store.log.mentions(self.timeline.id, exchange_id, since[-1].version):
+            if not last.failure:
+                return None
+            exchange_id, state = last.exchange, replace(state, turn=state.turn - 1)
+        exchange = record.exchanges(self.store.transcript.exchange(exchange_id)).get(exchange_id)
+        return (Pending(exchange_id, exchange), state) if exchange else None
+
+    def retry(self) -> Version:
+        self.begin()
+        if not (unfinished := self.unfinished()):
+            raise LangQuantError(
+                "There is no failed update to redo.",
+                "`retry` takes only the last exchange, before any edit; `undo` steps back over an edit.",
+            )
+        return self.update(unfinished[0], "retry", state=unfinished[1])
+
+    def close(self) -> None:
+        self.equipment.close()
+        self.store.close()
+
+    def _start(self) -> None:
+        if not self.timeline.started:
+            self.timeline.start(self._settings_event(State(), self.state.settings))
+
+    def _settle(self, settings: Settings) -> None:
+        if settings == self.state.settings:
+            return
+        event = self._settings_event(self.state, settings)
+        if not self.timeline.started:
+            self.timeline.state = State(settings=settings)
+        elif evicted := sum(change.op == "evict" for change in self._commit("settings", event).changes):
+            self.notify(
+                f"The new settings evicted {evicted} item(s). `log -p -n 1` shows them, `undo` brings them back."
+            )
+
+    def _settings_event(self, state: State, settings: Settings) -> Event:
+        counter = self.equipment.counter(settings)
+        draft = Draft(state, state.turn)
+        draft.apply(Set(replace(settings, counter=counter.name)))
+        return edits.finish(draft, counter)
+
+    def _commit(self, origin: str, event: Event) -> Version:
+        ledger = Ledger(self.state)
+        self.timeline.commit(origin, event)
+        head = self.timeline.head
+        return replace(describe(head.row, event, ledger), branches=(head.branch,))
+
+    def _record_reply(
+        self, asked: MessageRow, text: str, request: Request, ending: Ending | None, seconds: float
+    ) -> None:
+        reply = replace(asked, time=now(), role="assistant", content=text, status="whole" if ending else "partial")
+        with self.store.folder.hold():
+            # After an erasure, the hash might be one made from what was erased.
+            intact = self.store.log.erasures() == self.timeline.head.erasures
+            digest = turn.request_hash(request.system, request.prompt) if intact else ""
+            call = turn.Call(digest, None, ending or Ending(), seconds)
+            row = record.reply_row(asked.session, asked.exchange, asked.version, self.state.settings.model, call)
+            self.store.transcript.write([reply] if text or ending else [], [row])
+
+
+def _admitted(text: object) -> str:
+    if not isinstance(text, str):
+        raise LangQuantError(f"A message must be text, not {type(text).__name__}.", "Pass a str.")
+    if len(text) > LONGEST_MESSAGE:
+        raise LangQuantError(f"The message has {len(text)} characters; the limit is {LONGEST_MESSAGE}.", "Split it.")
+    return storable(text)

@@ -1,0 +1,159 @@
+"""A place in one session's history, and the state there. This module never reads the transcript."""
+
+import re
+from collections.abc import Callable
+
+from langquant.errors import LangQuantError
+from langquant.events import Event, evolve
+from langquant.session.codec import event_of, new_event, state_at
+from langquant.state import State
+from langquant.text import printable
+from langquant_store.log import EventLog, new_id
+from langquant_store.records import EventRow, Head, MoveKind, SessionRow
+
+Notify = Callable[[str], None]
+#: A version number, or a string in one of the forms of `_REV_FORMS`.
+Rev = int | str
+
+_REV = re.compile(r"(?P<base>[^~]+)(?P<steps>(?:~[0-9]{0,9})*)")
+_REV_FORMS = "A REV is a version (12), HEAD, a branch, REV~3 or turn:12; `langquant log --all` lists them."
+_BRANCH = re.compile(r"(?!HEAD$|[0-9]+$|-)[^\s~:]{1,100}")
+
+
+def find_session(log: EventLog, name: str | None) -> SessionRow:
+    """The session `name`, or the last used."""
+    sessions = log.sessions()
+    if found := next((row for row in sessions if name in (None, row.name)), None):
+        return found
+    if name is None:
+        raise LangQuantError("The store has no sessions yet.", "Start one with `langquant`, or name another --store.")
+    raise LangQuantError(f"There is no session named '{name}'.", "`langquant sessions` lists them.")
+
+
+def checked_name(name: str) -> str:
+    if not name.strip() or len(name) > 200 or name != " ".join(printable(name).split()):
+        raise LangQuantError(f"{name[:60]!r} cannot name a session.", "Use one line of up to 200 plain characters.")
+    return name
+
+
+def checked_branch(name: str) -> str:
+    if not _BRANCH.fullmatch(name) or name != printable(name):
+        hint = "A branch's name is not a number or HEAD, and has no space, '~' or ':'."
+        raise LangQuantError(f"{name[:60]!r} cannot name a branch.", hint)
+    return name
+
+
+class Timeline:
+    """A new session is only in memory until `start`, so opening a chat and leaving it stores nothing."""
+
+    def __init__(self, log: EventLog, name: str | None, notify: Notify) -> None:
+        self.log = log
+        self.name = name if name is None else checked_name(name)
+        self.notify = notify
+        self.id = new_id()
+        self.state = State()
+        self._head: Head | None = None
+        self._adopt_stored()
+
+    @property
+    def started(self) -> bool:
+        return self._head is not None
+
+    @property
+    def head(self) -> Head:
+        if self._head is None:
+            raise LangQuantError("The session has no history yet.", "Send a message first.")
+        return self._head
+
+    def start(self, root: Event) -> None:
+        """Store the session, or join the one that another process has just stored under the same name."""
+        if created := self.log.create(self.id, self.name, [new_event("create", root, evolve(State(), root))]):
+            self.name, self._head = created
+            self.state = evolve(State(), root)
+        else:
+            self._adopt_stored()
+
+    def commit(self, origin: str, event: Event) -> None:
+        after, before = evolve(self.state, event), self.head
+        kind: MoveKind = "turn" if event.exchange and origin != "retry" else "edit"
+        self._head = self.log.append(before, [new_event(origin, event, after)], kind)
+        self.state = after
+        if self._head.branch != before.branch:
+            why = f"Another writer has moved '{before.branch}'" if before.branch else "That was an old version"
+            self.notify(f"{why}, so this goes on in the new branch '{self._head.branch}'.")
+
+    def sync(self) -> None:
+        """Follow the edits, undos and checkouts made elsewhere. Another writer's turns are not followed: they fork."""
+        if self._head is None:
+            self._adopt_stored()
+            return
+        head = self._head
+        with self.log.database.transaction():
+            moves, erasures = self.log.moves(self.id, head.seq), self.log.erasures()
+            if not moves and erasures == head.erasures:
+                return
+            branch, version = head.branch, head.row.version
+            for move in moves:
+                here = move.previous == version and branch in (None, move.branch)
+                if move.checkout and (move.kind in ("checkout", "branch") or (here and move.kind != "turn")):
+                    branch, version = move.branch, move.version
+            row = self.log.event(self.id, version)
+            if row is None:
+                raise LangQuantError(f"The session '{self.name}' has been erased.", "Start a new one.")
+            self._go(Head(row, branch, moves[-1].seq if moves else head.seq, erasures))
+        if version != head.row.version:
+            self.notify(f"The session was changed elsewhere, and is now at version {version}.")
+
+    def resolve(self, rev: Rev) -> EventRow:
+        match = _REV.fullmatch(str(rev).strip())
+        row = self._named(match["base"]) if match else None
+        if match is None or row is None:
+            raise LangQuantError(f"There is no version '{str(rev)[:60]}' in '{self.name}'.", _REV_FORMS)
+        steps = sum(int(step or 1) for step in match["steps"].split("~")[1:])
+        if steps > row.depth:
+            raise LangQuantError(f"'{match['base']}' has only {row.depth} versions before it.", _REV_FORMS)
+        return self.log.line(row, steps + 1)[0] if steps else row
+
+    def state_at(self, row: EventRow) -> State:
+        return self.state if row == self.head.row else state_at(self.log, row)
+
+    def checkout(self, rev: Rev) -> None:
+        """The head of a branch puts the session on that branch; from any other version, going on starts a new one."""
+        row, tips = self.resolve(rev), self.log.branches(self.id)
+        there = [name for name, version in tips.items() if version == row.version]
+        branch = next((name for name in (str(rev).strip(), self.head.branch, *there) if name in there), None)
+        self._go(self.log.move(row, branch, "checkout", previous=self.head.row.version))
+
+    def undo(self) -> None:
+        head = self.head
+        if head.row.parent is None:
+            raise LangQuantError("There is nothing to undo.", "The session is at its first version.")
+        parent = self.log.require(self.id, head.row.parent)
+        self._go(self.log.move(parent, head.branch, "undo", previous=head.row.version))
+
+    def branch(self, name: str, rev: Rev) -> None:
+        self._go(self.log.move(self.resolve(rev), checked_branch(name), "branch", previous=self.head.row.version))
+
+    def rename(self, name: str) -> None:
+        self.log.rename(self.id, checked_name(name))
+        self.name = name
+
+    def _named(self, base: str) -> EventRow | None:
+        if base == "HEAD":
+            return self.head.row
+        if re.fullmatch("[0-9]{1,9}", base):
+            return self.log.event(self.id, int(base))
+        if re.fullmatch("turn:[0-9]{1,9}", base):
+            rows = [row for row in self.log.line(self.head.row) if row.turn == int(base[5:])]
+            return next((row for row in reversed(rows) if event_of(row).exchange), rows[-1] if rows else None)
+        version = self.log.branches(self.id).get(printable(base))
+        return None if version is None else self.log.event(self.id, version)
+
+    def _adopt_stored(self) -> None:
+        if self.name and (stored := next((row for row in self.log.sessions() if row.name == self.name), None)):
+            self.id = stored.id
+            self._go(self.log.head(stored.id))
+
+    def _go(self, head: Head) -> None:
+        self.state = state_at(self.log, head.row)
+        self._head = head

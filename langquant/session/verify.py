@@ -1,0 +1,189 @@
+"""Checks a store against the promises: the chain, the fold, the budget and the boundary. It writes nothing."""
+
+import collections
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from langquant import scaffold, turn
+from langquant.errors import LangQuantError, ModelError, StoreError
+from langquant.events import Event, evolve
+from langquant.session import record
+from langquant.session.codec import event_of, last_children, snapshot_state
+from langquant.state import Exchange, State
+from langquant.text import promptable
+from langquant.tokens import Counter, load_counter
+from langquant.updaters import BUILTIN, load_updater
+from langquant_store.records import CallRow, EventRow, SessionRow, chained
+from langquant_store.store import Store
+
+
+class Problem(Struct, frozen=True):
+    session: str
+    version: int
+    what: str
+
+
+class Verdict(Struct, kw_only=True):
+    """`problems` holds the first bad version of each session; `unchecked` counts what was passed over, by reason."""
+
+    ok: bool = True
+    versions: int = 0
+    snapshots: int = 0
+    requests: int = 0
+    erasures: int = 0
+    problems: list[Problem] = []
+    unchecked: dict[str, int] = {}
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def verify(store: Store, session: SessionRow | None = None) -> Verdict:
+    verdict = Verdict(erasures=store.log.erasures())
+    for row in [session] if session else store.log.sessions():
+        if problem := _Audit(store, row, verdict).run():
+            verdict.problems.append(problem)
+            verdict.ok = False
+    return verdict
+
+
+class _Audit:
+    def __init__(self, store: Store, session: SessionRow, verdict: Verdict) -> None:
+        self.store, self.session, self.verdict = store, session, verdict
+        with store.folder.hold():
+            self.rows = store.log.events(session.id)
+            self.moves = store.log.moves(session.id)
+            self.snapshots = store.log.snapshot_versions(session.id)
+            messages, calls = store.transcript.messages(session.id), store.transcript.calls(session.id)
+        self.asked = {row.exchange: row.content for row in messages if row.role == "user"}
+        self.exchanges = record.exchanges(messages)
+        self.replied = {call.exchange for call in calls if call.purpose == "reply"}
+        self.calls: dict[tuple[str, int], list[CallRow]] = collections.defaultdict(list)
+        for call in calls:
+            self.calls[call.purpose, call.version].append(call)
+        self.counters: dict[str, Counter | None] = {}
+
+    def run(self) -> Problem | None:
+        states: dict[int | None, tuple[EventRow | None, State]] = {None: (None, State())}
+        last_child = last_children(self.rows)
+        for version, row in enumerate(self.rows):
+            try:
+                _expect(row.version == version, "it is missing, or its number is used twice")
+                _expect(row.parent in states and (row.parent is None) == (version == 0), "its parent is missing")
+                parent, before = states.pop(row.parent) if last_child[row.parent] == version else states[row.parent]
+                after = self._check_version(row, parent, before)
+            except _Mismatch as mismatch:
+                return Problem(self.session.name, version, str(mismatch))
+            if version in last_child:
+                states[version] = row, after
+        if any(move.version >= len(self.rows) for move in self.moves):
+            return Problem(self.session.name, len(self.rows), "it is missing: a branch points at or beyond it")
+        return None
+
+    def _check_version(self, row: EventRow, parent: EventRow | None, before: State) -> State:
+        _expect(chained(row.session, row.version, parent, row) == row, "its hash does not match its contents")
+        try:
+            event = event_of(row)
+        except StoreError:
+            raise _Mismatch("its event cannot be read") from None
+        after = evolve(before, event)
+        self.verdict.versions += 1
+        if row.version in self.snapshots:
+            self._check_snapshot(row, after)
+        self._check_scaffold(event, after)
+        for call in self.calls["reply", row.version]:
+            self._check_reply(call, after)
+        if row.origin == "chat" and event.exchange not in self.replied:
+            self._skip("requests that the transcript does not hold")
+        if calls := self.calls["update", row.version]:
+            self._check_update(calls, event, replace(before, turn=event.turn - 1))
+        return after
+
+    def _check_snapshot(self, row: EventRow, state: State) -> None:
+        try:
+            same = snapshot_state(self.store.log.snapshot(row.session, row.version) or b"") == state
+        except StoreError:
+            same = False
+        _expect(same, "its snapshot is not the fold of its events")
+        self.verdict.snapshots += 1
+
+    def _check_scaffold(self, event: Event, state: State) -> None:
+        stamp, budget = event.scaffold, state.settings.budget
+        _expect(stamp.tokens <= budget, f"its scaffold has {stamp.tokens} tokens, over the budget of {budget}")
+        if stamp.layout_version != scaffold.LAYOUT_VERSION:
+            self._skip("scaffolds in the layout of another release")
+            return
+        _expect(scaffold.fingerprint(scaffold.render(state)) == stamp.hash, "its scaffold is not the one recorded")
+        if counter := self._counter(state):
+            tokens = scaffold.measure(state, counter)
+            _expect(tokens <= budget, f"its scaffold has {tokens} tokens, over the budget of {budget}")
+        else:
+            self._skip("token counts by a tokenizer that is not on this machine")
+
+    def _check_reply(self, call: CallRow, state: State) -> None:
+        if self._comparable([call], turn.PROMPT_VERSION, call.exchange in self.asked):
+            rebuilt = turn.request_hash(*turn.reply_texts(state, self.asked[call.exchange]))
+            _expect(rebuilt == call.request_hash, "a request made on it is not its scaffold and one message")
+            self.verdict.requests += 1
+
+    def _check_update(self, calls: list[CallRow], event: Event, state: State) -> None:
+        if event.updater not in BUILTIN:
+            # Importing code that a store names is not something a check may do.
+            self._skip("requests by plug-in updaters", len(calls))
+        elif not (counter := self._counter(state)):
+            self._skip("requests sized by a tokenizer that is not on this machine", len(calls))
+        elif self._comparable(calls, load_updater(event.updater).version, event.exchange in self.exchanges):
+            rebuilt = _rebuilt(event.updater, state, self.exchanges[event.exchange], counter, calls)
+            same = rebuilt[: len(calls)] == [call.request_hash for call in calls]
+            _expect(same, "its updater's request is not made from the state before it and its one exchange")
+            self.verdict.requests += len(calls)
+
+    def _comparable(self, calls: Sequence[CallRow], prompt_version: str, said: bool) -> bool:
+        if not all(call.request_hash for call in calls):
+            self._skip("requests of erased turns", len(calls))
+        elif calls[0].prompt_version != prompt_version:
+            self._skip("requests with the prompts of another release", len(calls))
+        elif not said:
+            self._skip("requests that the transcript does not hold", len(calls))
+        else:
+            return True
+        return False
+
+    def _counter(self, state: State) -> Counter | None:
+        name = state.settings.counter
+        if name not in self.counters:
+            self.counters[name] = load_counter(name)
+        return self.counters[name]
+
+    def _skip(self, reason: str, count: int = 1) -> None:
+        self.verdict.unchecked[reason] = self.verdict.unchecked.get(reason, 0) + count
+
+
+def _rebuilt(updater: str, state: State, exchange: Exchange, counter: Counter, calls: list[CallRow]) -> list[str]:
+    """The hashes of the requests that `updater` makes when it is given the recorded answers."""
+    hashes: list[str] = []
+    answers = iter(call.answer for call in calls)
+
+    class Recorded:
+        def count(self, text: str) -> int:
+            return counter.count(text)
+
+        def ask(self, system: str, prompt: str, *, schema: dict[str, Any] | None = None, max_tokens: int = 512) -> str:
+            hashes.append(turn.request_hash(promptable(system), promptable(prompt), schema))
+            if (answer := next(answers, None)) is None:
+                raise ModelError("The recorded call failed.")
+            return answer
+
+    with suppress(LangQuantError):
+        load_updater(updater).propose(state, exchange, Recorded())
+    return hashes
+
+
+def _expect(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise _Mismatch(otherwise)

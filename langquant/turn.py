@@ -1,0 +1,159 @@
+"""The two halves of a turn, on plain values. Every request is made here, from one state and at most one exchange."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from langquant import budget, scaffold
+from langquant.decide import decide
+from langquant.draft import Draft
+from langquant.errors import LangQuantError, ModelError
+from langquant.events import Event
+from langquant.models.base import Ending, Model, Request
+from langquant.proposal import Updater
+from langquant.state import ESTIMATE, Exchange, Settings, State
+from langquant.text import promptable, storable
+from langquant.tokens import Counter
+
+#: Changes whenever the same state and message would give another request.
+PROMPT_VERSION = f"1.{scaffold.LAYOUT_VERSION}"
+
+#: Covers the role markers that a chat template puts around the two texts.
+TEMPLATE_TOKENS = 32
+#: A small model that starts to loop must not run until its window is full.
+LONGEST_REPLY = 4096
+#: A window is sized to hold this many tokens of message and reply beside a full scaffold.
+ROOM_WANTED = 6144
+#: The budget is lowered rather than leave them less than this, or than half of a small window.
+ROOM_NEEDED = 2048
+#: The built-in updaters keep each prompt and its answer within this window.
+UPDATER_WINDOW = 4096
+
+
+class Call(Struct, frozen=True):
+    """What is remembered of a request. `answer` is the state model's, and none if the call failed."""
+
+    request_hash: str
+    answer: str | None
+    ending: Ending
+    seconds: float
+
+
+class Update(Struct, frozen=True):
+    event: Event
+    calls: tuple[Call, ...] = ()
+
+
+def window_wanted(settings: Settings) -> int:
+    """In steps of 4,096, because a server reloads its model whenever the window changes."""
+    return settings.num_ctx or -(-(settings.budget + ROOM_WANTED) // 4096) * 4096
+
+
+def largest_budget(window: int) -> int:
+    return window - min(ROOM_NEEDED, window // 2)
+
+
+def request_hash(system: str, prompt: str, schema: dict[str, Any] | None = None) -> str:
+    return scaffold.fingerprint(msgspec.json.encode((system, prompt, schema)).decode())
+
+
+def reply_texts(state: State, message: str) -> tuple[str, str]:
+    """All that the chat model is shown."""
+    return scaffold.render(state), promptable(message)
+
+
+def reply_request(state: State, message: str, counter: Counter) -> Request:
+    settings = state.settings
+    system, prompt = reply_texts(state, message)
+    held, asked = scaffold.measure(state, counter), counter.count(prompt)
+    room = settings.window - held - asked - TEMPLATE_TOKENS
+    least = min(256, settings.window // 8)
+    if room < least:
+        about = "about " if counter.name == ESTIMATE else ""
+        raise LangQuantError(
+            f"The message is too long: it has {about}{asked} tokens, and {max(0, asked + room - least)} fit. "
+            f"The model's window is {settings.window} tokens, of which the state takes {held}.",
+            "Send it in parts, or raise --num-ctx.",
+        )
+    return Request(
+        system=system,
+        prompt=prompt,
+        max_tokens=min(room, LONGEST_REPLY),
+        temperature=settings.temperature,
+        seed=settings.seed,
+    )
+
+
+def warm_request(state: State) -> Request:
+    """Has the server read the scaffold ahead of the next message. It holds no exchange at all."""
+    system, prompt = reply_texts(state, ".")
+    return Request(system=system, prompt=prompt, max_tokens=1, temperature=0.0)
+
+
+def complete(model: Model, request: Request, stop: threading.Event | None = None) -> tuple[str, Ending]:
+    pieces = []
+    stream = model.stream(request)
+    try:
+        while not (stop and stop.is_set()):
+            pieces.append(next(stream))
+    except StopIteration as end:
+        return storable("".join(pieces)), end.value
+    finally:
+        stream.close()
+    raise ModelError("The call was interrupted.")
+
+
+class ModelTools:
+    """An updater's tools, over a state model that is opened only if it is asked something."""
+
+    def __init__(
+        self, counter: Counter, model: Callable[[], Model], seed: int | None, stop: threading.Event | None = None
+    ) -> None:
+        self._counter, self._model, self._seed, self._stop = counter, model, seed, stop
+        self.calls: list[Call] = []
+
+    def count(self, text: str) -> int:
+        return self._counter.count(text)
+
+    def ask(self, system: str, prompt: str, *, schema: dict[str, Any] | None = None, max_tokens: int = 512) -> str:
+        system, prompt = promptable(system), promptable(prompt)
+        request = Request(
+            system=system, prompt=prompt, schema=schema, max_tokens=max_tokens, temperature=0.0, seed=self._seed
+        )
+        started, answer, ending = time.perf_counter(), None, Ending()
+        try:
+            text, ending = complete(self._model(), request, self._stop)
+            if ending.cut:
+                raise ModelError(f"The state model's answer was cut off at {max_tokens} tokens.")
+            answer = text
+            return answer
+        finally:
+            self.calls.append(Call(request_hash(system, prompt, schema), answer, ending, time.perf_counter() - started))
+
+
+def update(state: State, exchange: Exchange, updater: Updater, counter: Counter, tools: ModelTools) -> Update:
+    """The event for an exchange. An updater that fails, however it fails, gives an event that says so."""
+    started = time.perf_counter()
+    try:
+        proposal = updater.propose(state, exchange, tools)
+        event = decide(state, exchange, proposal, counter, state.settings.updater)
+    except LangQuantError as error:
+        event = failed(state, counter, str(error))
+    except Exception as error:
+        # Only the kind is recorded: the text of a plug-in's exception may quote the exchange.
+        event = failed(state, counter, f"The updater raised {type(error).__name__}.")
+    seconds = round(time.perf_counter() - started, 4)
+    event = replace(event, updater=state.settings.updater, updater_version=str(updater.version), seconds=seconds)
+    return Update(event, tuple(tools.calls))
+
+
+def failed(state: State, counter: Counter, reason: str) -> Event:
+    """Advances the turn and nothing else, so that `retry` finds the state that the exchange was made on."""
+    draft = Draft(state, state.turn + 1)
+    budget.fit(draft, counter, batch=False)
+    return replace(draft.event(counter), failure=storable(reason), updater=state.settings.updater)
