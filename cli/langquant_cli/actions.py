@@ -1,0 +1,72 @@
+"""What a command and its slash command both do."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from langquant.errors import LangQuantError
+from langquant.session import history
+from langquant.session.timeline import Timeline
+from langquant_cli import display, out
+
+if TYPE_CHECKING:
+    from langquant.draft import Draft
+    from langquant.session.conversation import Conversation
+
+
+def diff(timeline: Timeline, a: str, b: str) -> None:
+    changes = history.diff(timeline, a, b)
+    display.changes(changes)
+    if not changes:
+        out.remark("No difference.")
+
+
+def checkout(timeline: Timeline, rev: str) -> None:
+    timeline.checkout(rev)
+    display.position(timeline)
+
+
+def branch(timeline: Timeline, name: str | None, rev: str) -> None:
+    if name is None:
+        display.branches(timeline)
+    else:
+        timeline.branch(name, rev)
+        display.position(timeline)
+
+
+def undo(timeline: Timeline) -> None:
+    (undone,) = history.log(timeline, 1)
+    timeline.undo()
+    out.remark(f"Undid version {undone.version}: {display.gist(undone, 80)}")
+    display.position(timeline)
+    out.remark((f"To redo it, check out {undone.version}.", "dim"))
+
+
+def add(conversation: "Conversation", field: str, text: str) -> None:
+    from langquant import edits
+
+    display.edited(conversation.edit("add", lambda draft: edits.add(draft, field, text, conversation.counter)))
+
+
+def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
+    """`action` is drop, pin or unpin."""
+    from langquant import edits
+
+    digits = item_id.strip("[]# ")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+        raise LangQuantError(f"'{item_id}' is not an item's id.", "`blame` lists the items with their ids.")
+    change: Callable[[Draft, int], None] = {"drop": edits.drop, "pin": edits.pin, "unpin": edits.unpin}[action]
+    display.edited(conversation.edit(action, lambda draft: change(draft, int(digits))))
+
+
+def load(conversation: "Conversation", path: str) -> None:
+    from langquant import document, edits
+
+    display.edited(conversation.edit("load", functools.partial(edits.load, document=document.read(path))))
+
+
+def retry(conversation: "Conversation") -> None:
+    version = conversation.retry()
+    if version.failure:
+        raise LangQuantError(f"The update failed again. {version.failure}", "Try `langquant retry --updater rules`.")
+    display.edited(version)

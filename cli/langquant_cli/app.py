@@ -1,0 +1,72 @@
+"""Finds the command, runs it, and turns every expected error into a cause, a next step and an exit code."""
+
+import io
+import os
+import pkgutil
+import sys
+from collections.abc import Iterable
+
+import typer
+
+from langquant.errors import LangQuantError
+from langquant_cli import out
+from langquant_cli.options import flattened
+
+#: Each command's heading in the help, and its module and function under `commands`.
+COMMANDS = {
+    "ask": ("Talk", "talk:ask"),
+    "sessions": ("Talk", "sessions:sessions"),
+    "transcript": ("Talk", "sessions:transcript"),
+    "doctor": ("Talk", "doctor:doctor"),
+    "log": ("History", "history:log"),
+    "show": ("History", "history:show"),
+    "diff": ("History", "history:diff"),
+    "blame": ("History", "history:blame"),
+    "checkout": ("History", "history:checkout"),
+    "branch": ("History", "history:branch"),
+    "undo": ("History", "history:undo"),
+    "edit": ("Change the state", "change:edit"),
+    "add": ("Change the state", "change:add"),
+    "drop": ("Change the state", "change:drop"),
+    "pin": ("Change the state", "change:pin"),
+    "unpin": ("Change the state", "change:unpin"),
+    "load": ("Change the state", "change:load"),
+    "retry": ("Change the state", "change:retry"),
+    "sql": ("Query and trust", "query:sql"),
+    "export": ("Query and trust", "query:export"),
+    "verify": ("Query and trust", "trust:verify"),
+    "erase": ("Query and trust", "trust:erase"),
+}
+
+
+def build(names: Iterable[str]) -> typer.Typer:
+    """The application with the commands `names`. With a single one, the chat and its flags are left out."""
+    app = typer.Typer(
+        add_completion=False, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    names = list(names)
+    if len(names) == 1:
+        app.callback()(lambda: None)
+    else:
+        app.callback(invoke_without_command=True)(flattened(pkgutil.resolve_name(f"{__package__}.commands.talk:chat")))
+    for name in names:
+        heading, target = COMMANDS[name]
+        command = pkgutil.resolve_name(f"{__package__}.commands.{target}")
+        app.command(name, rich_help_panel=heading)(flattened(command))
+    return app
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding=encoding, errors="replace")
+    try:
+        build(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)(argv, prog_name="langquant")
+    except LangQuantError as error:
+        out.error(error)
+        sys.exit(1)
+    except BrokenPipeError:
+        # The reader has what it wanted, as `head` does. Python would otherwise complain while flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)

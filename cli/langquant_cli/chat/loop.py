@@ -1,0 +1,99 @@
+"""The chat's loop. An error ends a line, never the chat.
+
+In a terminal, the state is updated while the human reads; every line, and leaving, first waits for that.
+"""
+
+import functools
+import shlex
+import sys
+from collections.abc import Callable
+
+from langquant.errors import LangQuantError
+from langquant.session.background import BackgroundUpdate, warm_up
+from langquant.session.conversation import Conversation
+from langquant_cli import display, opening, out
+from langquant_cli.chat import slash
+from langquant_cli.chat.reply import answer
+
+#: An update that is done this soon has its line printed before the next prompt, not above it.
+_QUICK_SECONDS = 0.15
+
+
+class Chat:
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.interactive = sys.stdin.isatty() and sys.stdout.isatty()
+        self._update: BackgroundUpdate | None = None
+        self._reached = False
+        self._clean = True
+
+    def run(self) -> bool:
+        """False if a piped line failed, which a script must be able to tell."""
+        read = self._greet() if self.interactive else _read_piped
+        try:
+            while True:
+                self._guarded(lambda: self._handle(read()))
+        except EOFError:
+            self._guarded(self._wait)
+        if self.interactive and self.conversation.timeline.started:
+            name = shlex.quote(str(self.conversation.timeline.name))
+            out.remark((f"Saved. Go on with `langquant -c`, or later with -s {name}.", "dim"))
+        return self._clean or self.interactive
+
+    def _greet(self) -> Callable[[], str]:
+        from langquant_cli.chat.prompt import Prompt
+
+        self._guarded(self._reach)
+        timeline, settings = self.conversation.timeline, self.conversation.state.settings
+        where = f"{timeline.name}, turn {timeline.state.turn}" if timeline.started else "new session"
+        about = f" · {where} · {settings.model} · {settings.updater} · /help"
+        out.remark(("LangQuant", "bold"), (about, "dim"))
+        return Prompt(self.conversation).read
+
+    def _reach(self) -> None:
+        opening.reach(self.conversation)
+        self._reached = True
+        warm_up(self.conversation)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except LangQuantError as error:
+            self._clean = False
+            out.error(error)
+        except KeyboardInterrupt:
+            if not self.interactive:
+                raise
+
+    def _handle(self, line: str) -> None:
+        if not line.strip():
+            return
+        try:
+            self._wait()
+        except KeyboardInterrupt:
+            out.notice("Your last line was not sent. Arrow-up brings it back.")
+            raise
+        if slash.is_command(line):
+            slash.run(self.conversation, line)
+            return
+        message = line[1:] if line.startswith("//") and "\n" not in line else line
+        pending = answer(self.conversation, message, reached=self._reached)
+        self._reached = True
+        report = functools.partial(display.turn_line, retry="/retry")
+        self._update = BackgroundUpdate(self.conversation, pending, report, warm=self.interactive)
+        if not self.interactive or self._update.done(_QUICK_SECONDS):
+            self._wait()
+
+    def _wait(self) -> None:
+        update, self._update = self._update, None
+        if update:
+            if self.interactive and not update.done():
+                out.remark(("Updating the state…", "dim"))
+            update.wait()
+
+
+def _read_piped() -> str:
+    line = sys.stdin.readline()
+    if not line:
+        raise EOFError
+    return line.removesuffix("\n")

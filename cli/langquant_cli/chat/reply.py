@@ -1,0 +1,45 @@
+"""Shows a reply as it arrives: as Markdown in a terminal, as it is anywhere else."""
+
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+
+from langquant.errors import LangQuantError
+from langquant.session.conversation import Conversation
+from langquant.session.record import Pending
+from langquant_cli import opening, out
+
+
+def answer(conversation: Conversation, message: str, *, reached: bool = False) -> Pending:
+    """Send `message` and show the reply. Unless they are `reached` already, the models are loaded first."""
+    if not reached:
+        # `reply` meets the same fault again, and reports it once it has stored the message.
+        with suppress(LangQuantError):
+            opening.reach(conversation)
+    result: list[Pending] = []
+
+    def pieces() -> Generator[str, None, None]:
+        result.append((yield from conversation.reply(message)))
+
+    try:
+        with closing(pieces()) as stream:
+            if sys.stdout.isatty():
+                from langquant_cli.chat.markdown import show_markdown
+
+                show_markdown(stream)
+            else:
+                _show_plain(stream)
+    except KeyboardInterrupt:
+        out.notice("Interrupted. The state is unchanged; the transcript keeps what was said.")
+        raise
+    return result[0]
+
+
+def _show_plain(pieces: Iterator[str]) -> None:
+    last = "\n"
+    try:
+        for last in pieces:
+            out.say(last, end="")
+    finally:
+        if not last.endswith("\n"):
+            out.say()

@@ -1,0 +1,93 @@
+"""Reading a session's history, and moving in it."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from langquant import scaffold
+from langquant.session import history
+from langquant_cli import actions, display, opening, out
+from langquant_cli.options import Json, Place
+
+_REV = "A version (12), HEAD, a branch, REV~3 or turn:12."
+Rev = Annotated[str, Argument(metavar="REV", help=_REV)]
+
+
+def log(
+    place: Place,
+    limit: Annotated[int | None, Option("-n", min=0, max=10**9, metavar="N", help="Only the last N.")] = None,
+    patch: Annotated[bool, Option("--patch", "-p", help="List every change.")] = False,
+    every_branch: Annotated[bool, Option("--all", help="Every branch, and undone versions.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the versions of the current branch, the newest first."""
+    timeline = opening.timeline_at(place)
+    versions = history.log(timeline, limit, every_branch=every_branch)
+    if as_json:
+        out.json(versions)
+    else:
+        display.log(versions, timeline.head.row.version, patch=patch)
+
+
+def show(place: Place, rev: Rev = "HEAD", as_json: Json = False) -> None:
+    """Print the scaffold, exactly as the model is sent it; with --json, the saved-state file."""
+    timeline = opening.timeline_at(place)
+    state = timeline.state_at(timeline.resolve(rev))
+    if as_json:
+        from langquant.document import document_of
+
+        out.json(document_of(state))
+    else:
+        out.say(scaffold.render(state), end="")
+
+
+def diff(
+    place: Place,
+    a: Annotated[str, Argument(metavar="A", help=_REV)],
+    b: Annotated[str, Argument(metavar="B", help="The version to compare it with.")] = "HEAD",
+    as_json: Json = False,
+) -> None:
+    """Show what turns version A into B, by field and item."""
+    timeline = opening.timeline_at(place)
+    if as_json:
+        out.json(history.diff(timeline, a, b))
+    else:
+        actions.diff(timeline, a, b)
+
+
+def blame(
+    place: Place,
+    text: Annotated[str | None, Argument(metavar="TEXT", help="Find the items that hold this, or held it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show where items came from, and when and why they went. Without TEXT: the live items and their ids."""
+    found = history.blame(opening.timeline_at(place), text)
+    if as_json:
+        out.json(found)
+    else:
+        display.lives(found, text)
+
+
+def checkout(place: Place, rev: Rev) -> None:
+    """Go to a version or a branch, with its settings. Going on from an old version starts a new branch."""
+    actions.checkout(opening.timeline_at(place), rev)
+
+
+def branch(
+    place: Place,
+    name: Annotated[str | None, Argument(metavar="NAME", help="The branch to start.")] = None,
+    rev: Rev = "HEAD",
+    as_json: Json = False,
+) -> None:
+    """List the branches, or start NAME at REV and go there."""
+    timeline = opening.timeline_at(place)
+    if name is not None or not as_json:
+        actions.branch(timeline, name, rev)
+    if as_json:
+        tips = timeline.log.branches(timeline.id)
+        out.json([{"name": b, "version": v, "current": b == timeline.head.branch} for b, v in tips.items()])
+
+
+def undo(place: Place) -> None:
+    """Step back one version. The undone version stays in the store."""
+    actions.undo(opening.timeline_at(place))

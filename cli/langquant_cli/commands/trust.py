@@ -1,0 +1,87 @@
+"""Checking a store, and removing something from it for good."""
+
+import sys
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from langquant.errors import LangQuantError
+from langquant_cli import opening, out
+from langquant_cli.options import Json, Place
+from langquant_cli.out import counted
+
+_ITEMS_SHOWN = 20
+
+
+def verify(place: Place, as_json: Json = False) -> None:
+    """Check the hash chain, snapshots, budgets and the boundary: of every session, unless -s is given."""
+    from langquant.session.verify import verify as audit
+
+    store = opening.store_at(place)
+    verdict = audit(store, opening.scope(store, place))
+    if as_json:
+        out.json(verdict)
+    else:
+        checked = (verdict.versions, "version"), (verdict.snapshots, "snapshot"), (verdict.requests, "request")
+        out.say(("OK: ", "green") if verdict.ok else "Found good: ", ", ".join(counted(*c) for c in checked), ".")
+        for reason, count in verdict.unchecked.items():
+            out.say(("Not checked: ", "yellow"), f"{reason} ({count:,}).")
+        if verdict.erasures:
+            out.say(f"The store records {counted(verdict.erasures, 'erasure')}.")
+        for problem in verdict.problems:
+            out.say(("Mismatch: ", "red"), f"session '{problem.session}', version {problem.version}: {problem.what}.")
+    if not verdict.ok:
+        first = verdict.problems[0]
+        raise LangQuantError(
+            f"The store was altered or damaged, first at version {first.version} of '{first.session}'.",
+            "Restore it from a backup, or check out an earlier version and go on from there.",
+        )
+
+
+def erase(
+    place: Place,
+    text: Annotated[
+        str | None, Option(metavar="SECRET", help="Erase this from the whole store; - reads standard input.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
+) -> None:
+    """Remove a text (--text) or a session (-s) from the store's files. This cannot be undone."""
+    from langquant.session.erase import erase as remove
+
+    if (text is None) == (place.session is None):
+        raise typer.BadParameter("give either --text SECRET, which covers the whole store, or -s NAME")
+    if text == "-":
+        text = typer.prompt("Text to erase", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
+    store = opening.store_at(place)
+    found = remove(store, text=text, session=place.session, dry_run=True)
+    if found.empty:
+        out.say("The store does not hold that text.")
+        return
+    parts = (
+        (found.versions, "version"),
+        (found.messages, "message"),
+        (found.calls, "request record"),
+        (found.names, "name"),
+    )
+    out.say(
+        "The whole session" if text is None else "The text",
+        " will go",
+        f" from: {', '.join(found.sessions)}" * bool(found.sessions),
+    )
+    out.say("  ", ", ".join(counted(*part) for part in parts if part[0]))
+    for item in found.items[:_ITEMS_SHOWN]:
+        out.say(("  will read: ", "dim"), out.one_line(item, 100))
+    if len(found.items) > _ITEMS_SHOWN:
+        out.say((f"  and {counted(len(found.items) - _ITEMS_SHOWN, 'more item')}", "dim"))
+    if not (yes or _confirmed()):
+        raise LangQuantError("Nothing was erased.", "Answer y, or give --yes.")
+    remove(store, text=text, session=place.session, dry_run=False)
+    out.say("Erased. Copies outside the store, such as backups, exports and saved states, are untouched.")
+
+
+def _confirmed() -> bool:
+    try:
+        return typer.confirm("Erase it for good?", err=True)
+    except typer.Abort:
+        return False

@@ -1,0 +1,3 @@
+from langquant_cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The original's entry point."""
+
+from langquant_cli import main
+
+__all__ = ["main"]
