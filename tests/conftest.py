@@ -1,7 +1,13 @@
+import io
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from fake_server import FakeServer
+from langquant_cli import main
+from support import Result
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -17,3 +23,38 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"A live test was skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _own_store(tmp_path, monkeypatch):
+    """No test touches the user's store, and child processes find the tests' updaters."""
+    monkeypatch.setenv("LANGQUANT_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+
+
+@pytest.fixture
+def store(tmp_path):
+    """The folder that `cli` uses unless it is given --store."""
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A scripted server, which the command line finds by OLLAMA_HOST."""
+    with FakeServer() as fake:
+        monkeypatch.setenv("OLLAMA_HOST", fake.url)
+        yield fake
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command line in this process."""
+
+    def run(*args, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(arg) for arg in args])
+        return Result(ended.value.code, *capsys.readouterr())
+
+    return run
