@@ -155,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
         except ConnectionError:
             fake.hung_up.set()
 
-    do_GET = do_POST
+    do_GET = do_HEAD = do_POST
 
     def log_message(self, *_):
         pass

@@ -31,7 +31,7 @@ class _Server:
     """Runs until it is stopped or nothing refers to it."""
 
     def __init__(self, path: Path, window: int) -> None:
-        import xllamacpp  # type: ignore[import-untyped]
+        import xllamacpp
 
         self.window = window
         self.key = secrets.token_urlsafe(32)
