@@ -33,7 +33,7 @@ class Oracle:
 
     def ask(self, system: str, prompt: str, *, schema: dict[str, Any] | None = None, max_tokens: int = 512) -> str:
         assert schema is not None
-        allowed = schema["properties"]["a"]["items"]["enum"]
+        allowed = schema["properties"]["a"]["anyOf"][0]["items"]["enum"]
         votes = []
         for line in prompt.splitlines():
             number, label, text = line.split(" ", 2)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from langquant.evidence import Evidence
 from langquant.language import acts
-from langquant.language.words import content, marked, overlap, share
+from langquant.language.words import content, marked, share
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item
 
 #: Fields that follow the user's word alone.
@@ -40,6 +40,17 @@ class Consent:
         return acts.refuses(self.exchange.assistant)
 
     @functools.cached_property
+    def reply_holds(self) -> frozenset[str]:
+        """What the reply says it keeps, unless that is something that the user has just asked for."""
+        held = subject(acts.held_part(self.exchange.assistant))
+        asked = content(self.exchange.user) - content(acts.negated_part(self.exchange.user)) if held else held
+        return frozenset() if held & asked & marked(self.exchange.user) else held - asked
+
+    def is_defended(self, item: Item) -> bool:
+        """Whether the reply refuses to change `item`, outright or by keeping to it."""
+        return self.reply_refuses or bool(self.reply_holds & (marked(item.text) or subject(item.text)))
+
+    @functools.cached_property
     def revises(self) -> bool:
         return acts.revises(self.evidence.told)
 
@@ -72,17 +83,20 @@ class Consent:
             old = subject(item.text)
             if not words - old and acts.negates(text) == acts.negates(item.text):
                 return False
+            # One word in common is not enough: a wrong guess would retire the wrong decision once the user insists.
+            cited = share(old, reply) >= _SAME_SUBJECT
             if words & old:
-                return acts.revises(text) or bool(words & reply) or overlap(text, item.text) >= _SAME_SUBJECT
-            return share(old, reply) >= _SAME_SUBJECT and (acts.revises(text) or len(self._sentences) == 1)
+                return acts.revises(text) or cited or max(share(words, old), share(old, words)) >= _SAME_SUBJECT
+            return cited and (acts.revises(text) or len(self._sentences) == 1)
 
         rivals = filter(is_rival, reversed(self._settled))
         return max(
             rivals, key=lambda it: 2 * len(subject(it.text) & words) + len(subject(it.text) & reply), default=None
         )
 
-    def is_named_by_reply(self, text: str) -> bool:
-        return bool(subject(text) & subject(self.exchange.assistant))
+    def is_turned_down(self, text: str) -> bool:
+        """Whether the reply refuses `text` as a change, though the state does not hold what it would change."""
+        return self.reply_refuses and self.revises and bool(subject(text) & subject(self.exchange.assistant))
 
     def adds_nothing(self, text: str, won: Item) -> bool:
         """Whether the user's `text` only presses the change that has just won."""
@@ -112,24 +126,29 @@ class Consent:
         known = subject(waiting.text) | self._at_stake(waiting)
         for sentence in self._sentences:
             words = subject(sentence)
-            if words & self._key(waiting) and acts.withdraws(sentence) and not acts.withdraws(waiting.text):
-                return share(words, known) >= _ABOUT and not acts.revises(sentence)
+            about = words & self._key(waiting) and share(words, known) >= _ABOUT
+            if about and self._opposes(sentence, waiting):
+                return True
             if acts.backs_down(sentence) and (words & known if words else self._is_recent(waiting)):
                 return True
         return False
 
     def restates(self, text: str, waiting: Item) -> bool:
         """Whether `text` asks for what `waiting` asks for, and with the same sign."""
+        return share(self._key(waiting), content(text)) >= _SAME_SUBJECT and not self._opposes(text, waiting)
+
+    def objects(self, text: str, won: Item) -> bool:
+        """Whether the assistant's `text` is a refusal, or names what the user has just overruled."""
+        old = self._replaced(won)
+        names = frozenset().union(*(marked(item.text) for item in old)) or self._at_stake(won)
+        asked = content(won.text) - content(acts.negated_part(won.text))
+        return acts.refuses(text) or bool(content(text) & (names - asked))
+
+    def _opposes(self, text: str, waiting: Item) -> bool:
         key = self._key(waiting)
         denied = [bool(key & content(acts.negated_part(said))) for said in (text, waiting.text)]
         takes_back = acts.withdraws(text) and not acts.withdraws(waiting.text) and not acts.revises(text)
-        return share(key, content(text)) >= _SAME_SUBJECT and denied[0] == denied[1] and not takes_back
-
-    def defends(self, text: str, won: Item) -> bool:
-        """Whether the assistant's `text` names what the user has just overruled."""
-        old = self._replaced(won)
-        names = frozenset().union(*(marked(item.text) for item in old)) or self._at_stake(won)
-        return bool(content(text) & names - self._key(won) - (content(won.text) - content(acts.negated_part(won.text))))
+        return denied[0] != denied[1] or takes_back
 
     def _key(self, waiting: Item) -> frozenset[str]:
         """The words that tell the change from what it would replace."""
@@ -147,10 +166,11 @@ class Consent:
         return item.sources[-1].turn == self.state.turn
 
     def _nearest(self, words: frozenset[str]) -> list[Item]:
-        """The guarded items that share the most of `words`, if they share any."""
-        shared = [(len(words & subject(item.text)), item) for item in self._guarded]
-        most = max((count for count, _ in shared), default=0)
-        return [item for count, item in shared if count == most > 0]
+        """The guarded items that share the most of `words`, and of those the ones with least else to say."""
+        sharing = [(subject(item.text), item) for item in self._guarded if words & subject(item.text)]
+        scored = [((len(words & its), share(its, words)), item) for its, item in sharing]
+        best = max((score for score, _ in scored), default=None)
+        return [item for score, item in scored if score == best]
 
     @functools.cached_property
     def _sentences(self) -> list[str]:

@@ -9,23 +9,20 @@ import functools
 from msgspec.structs import replace
 
 from langquant import budget
-from langquant.consent import GUARDED_FIELDS, Consent, subject
+from langquant.consent import GUARDED_FIELDS, Consent
 from langquant.draft import Draft
 from langquant.events import Event, Expire, Retire
 from langquant.evidence import Evidence
 from langquant.language import acts
-from langquant.language.words import content
 from langquant.proposal import Drop, Keep, Proposal
 from langquant.scaffold import entry
 from langquant.screen import screen
-from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, Source, State, Waiting
+from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State, Waiting
 from langquant.text import storable
 from langquant.tokens import Counter
 
 #: A change that waits is worth more than a fact: once it is evicted, "I insist" has nothing to confirm.
 WAITING_VALUE = 3.0
-#: Far more characters than any tokenizer puts in a token of prose. Longer texts are refused without being counted.
-_MAX_CHARACTERS_A_TOKEN = 32
 
 
 def decide(state: State, exchange: Exchange, proposal: Proposal, counter: Counter, updater: str) -> Event:
@@ -87,45 +84,10 @@ class _Judge:
             self._keep(item, (*heirs.get(number, ()), *keep.replaces, *self._consumed(keep)))
 
     def _item(self, keep: Keep) -> Item | None:
-        """The item that `keep` asks for, with the sources that the exchange bears out."""
-        if len(keep.text) + len(keep.term) > _MAX_CHARACTERS_A_TOKEN * self.state.settings.budget:
-            self.draft.refuse("an item was larger than the budget")
-            return None
-        expires = self.state.turn + 1 + keep.lifetime if keep.lifetime and keep.field not in HEADER_FIELDS else None
-        item = Item(0, keep.field, keep.text, (), keep.value, term=keep.term, expires=expires)
-        if keep.accepts is not None:
-            return self._accepted(keep, item, keep.accepts)
-        source = self.evidence.attribute(keep)
-        if source is None:
-            self.draft.refuse("an item's text was not what its spans say")
-            return None
-        if source.speaker != "user" and not keep.spans and (offer := self._offer(keep)):
-            return replace(item, sources=(replace(offer.sources[0], spans=()), self.evidence.source("user")))
-        day = self.evidence.exchange.day if self.evidence.exchange.day and acts.has_relative_date(keep.text) else ""
-        return replace(item, sources=(source,), day=day)
-
-    def _accepted(self, keep: Keep, item: Item, offer_id: int) -> Item | None:
-        offer = self.before.get(offer_id)
-        if offer is None or offer.sources[-1].speaker != "assistant" or keep.text not in offer.text:
-            self.draft.refuse("what the user was said to accept is not among the assistant's items")
-            return None
-        spoken = self.evidence.quote("user", keep.spans) if keep.spans else acts.accepts(self.evidence.told)
-        if not spoken:
-            self.draft.refuse("the user did not accept it", offer.id)
-            return None
-        sources = (_narrowed(offer, keep.text), self.evidence.source("user", keep.spans))
-        return replace(item, sources=sources, day=offer.day if acts.has_relative_date(keep.text) else "")
-
-    def _offer(self, keep: Keep) -> Item | None:
-        """The item of the last reply that a settled `keep` paraphrases, if the user has just accepted something."""
-        if keep.field not in SETTLED_FIELDS or not acts.accepts(self.evidence.told):
-            return None
-        for item in reversed(self.state.items):
-            source = item.sources[-1]
-            offered = (source.speaker, source.turn, source.supported) == ("assistant", self.state.turn, True)
-            said = f"{item.text}\n{self.evidence.told}"
-            if offered and subject(keep.text) & content(item.text) and self.evidence.backs(said, keep.text):
-                return item
+        found = self.evidence.item(keep)
+        if isinstance(found, Item):
+            return found
+        self.draft.refuse(found.reason, found.id)
         return None
 
     def _consumed(self, keep: Keep) -> tuple[int, ...]:
@@ -165,7 +127,7 @@ class _Judge:
             words = self.consent.withdrawal(old)
         if not words.strip():
             self.draft.refuse("a settled item goes only on the user's word", old.id)
-        elif old.waiting or not self.consent.reply_refuses:
+        elif old.waiting or not self.consent.is_defended(old):
             self.draft.apply(Retire(old.id, "withdrawn by the user"))
         elif request := self._item(Keep("open_threads", words, spans=drop.spans)):
             # "Use X instead" both withdraws and asks: once confirmed, it must not leave the question open.
@@ -210,18 +172,19 @@ class _Judge:
 
     def _defended(self, item: Item, old: list[Item]) -> list[Item] | None:
         """The items that the reply defends against `item`, or None if `item` is no refused change."""
-        if item.sources[-1].speaker != "user" or not self.consent.reply_refuses:
+        if item.sources[-1].speaker != "user":
             return None
         if named := [it for it in old if it.field in GUARDED_FIELDS]:
-            return named
+            return named if any(map(self.consent.is_defended, named)) else None
+        if not (item.field in SETTLED_FIELDS or (item.field == "facts" and acts.revises(item.text))):
+            return None
         if any(self.consent.restates(item.text, won) for won in self.won) or item.expires is not None:
             return None
-        if item.field in SETTLED_FIELDS or (item.field == "facts" and acts.revises(item.text) and self._by_user(item)):
-            if rival := self.consent.rival(item.text):
-                return self.live((rival.id,)) or None
-            if item.field in SETTLED_FIELDS and self.consent.revises and self.consent.is_named_by_reply(item.text):
-                return []
-        return None
+        if not (self.consent.reply_refuses or self.consent.reply_holds) or not self._by_user(item):
+            return None
+        if rival := self.consent.rival(item.text):
+            return [rival] if rival.id in self.draft.items and self.consent.is_defended(rival) else None
+        return [] if item.field in SETTLED_FIELDS and self.consent.is_turned_down(item.text) else None
 
     def _contest(self, item: Item, defended: list[Item]) -> None:
         ids = tuple(it.id for it in defended)
@@ -262,7 +225,7 @@ class _Judge:
                 self.draft.apply(Retire(it.id, "overruled by the user"))
 
     def _is_objection(self, item: Item, won: Item) -> bool:
-        return item.sources[-1].speaker == "assistant" and self.consent.defends(item.text, won)
+        return item.sources[-1].speaker == "assistant" and self.consent.objects(item.text, won)
 
     def _is_moot(self, item: Item, won: Item) -> bool:
         """Whether `item` only says again a change that has just won, or argues against it."""
@@ -271,7 +234,9 @@ class _Judge:
         return self._is_objection(item, won)
 
     def _twin(self, item: Item) -> Item | None:
-        return self.draft.twin(item) or (None if item.field in HEADER_FIELDS else self.draft.namesake(item))
+        """The live item that says the same: in the same field, or else, between lists, in any."""
+        others = (it for it in self.draft.namesakes(item) if not {it.field, item.field} & set(HEADER_FIELDS))
+        return self.draft.twin(item) or next(others, None)
 
     def _admit(self, item: Item, old: list[Item]) -> bool:
         """Add `item` in place of `old`, unless it is there already or can never fit."""
@@ -312,14 +277,3 @@ def _standing(item: Item) -> tuple[float, bool, bool, bool, bool]:
     lasts = float("inf") if item.expires is None else item.expires
     settled = item.field in SETTLED_FIELDS or item.waiting is not None
     return lasts, source.speaker != "assistant", source.supported, settled, item.field != "open_threads"
-
-
-def _narrowed(offer: Item, text: str) -> Source:
-    """The source of `text`, which is all or part of the offer's."""
-    source = offer.sources[0]
-    if text == offer.text:
-        return source
-    if len(source.spans) != 1 or source.spans[0][1] - source.spans[0][0] != len(offer.text):
-        return replace(source, spans=())
-    start = source.spans[0][0] + offer.text.index(text)
-    return replace(source, spans=((start, start + len(text)),))

@@ -30,6 +30,8 @@ class Draft:
         return Event(turn=self.ledger.turn, scaffold=scaffold, ops=tuple(self.ops), refused=tuple(self.refused))
 
     def apply(self, op: Op) -> None:
+        if isinstance(op, Add | Replace):
+            self._ids_by_text.setdefault(canonical(op.item.full_text), []).append(op.item.id)
         self.ledger.apply(op)
         self.ops.append(op)
 
@@ -38,16 +40,20 @@ class Draft:
 
     def twin(self, item: Item) -> Item | None:
         """The live item of the same field that says the same, but for case, spacing and a closing full stop."""
-        text = canonical(item.full_text)
-        return next(
-            (it for it in self.items.values() if it.field == item.field and canonical(it.full_text) == text), None
-        )
+        return next((it for it in self.namesakes(item) if it.field == item.field), None)
 
-    def namesake(self, item: Item) -> Item | None:
-        """The live item of any list field that says the same."""
+    def namesakes(self, item: Item) -> list[Item]:
+        """The live items of any field that say the same."""
         text = canonical(item.full_text)
-        same = (it for it in self.items.values() if canonical(it.full_text) == text)
-        return next((it for it in same if it.field not in HEADER_FIELDS), None)
+        found = (self.items.get(it) for it in self._ids_by_text.get(text, ()))
+        return [it for it in found if it and canonical(it.full_text) == text]
+
+    @functools.cached_property
+    def _ids_by_text(self) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for item in self.items.values():
+            index.setdefault(canonical(item.full_text), []).append(item.id)
+        return index
 
     def holder(self, item: Item) -> Item | None:
         """The live item whose place `item` takes by its nature: the same header field, or the same term."""

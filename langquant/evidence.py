@@ -4,10 +4,13 @@ import bisect
 import functools
 import re
 
+from msgspec.structs import replace
+
+from langquant.events import Refusal
 from langquant.language import acts
 from langquant.language.words import content, marked, share
 from langquant.proposal import Keep
-from langquant.state import SETTLED_FIELDS, Exchange, Source, Span, Speaker, State
+from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, Source, Span, Speaker, State
 
 #: A paraphrase is a speaker's when the speaker said this share of its content words. It is over a half, so that of
 #: "use X for caching" the subject alone is not enough.
@@ -17,6 +20,8 @@ _REPORTING = content(
     "user assistant wants prefers likes decided decision chose chosen agreed said asked requested stated mentioned "
     "use used using always never avoid rule constraint goal role style named called"
 )
+#: Far more characters than any tokenizer puts in a token of prose. Longer texts are refused without being read.
+_MAX_CHARACTERS_A_TOKEN = 32
 #: What may stand between two quoted pieces of one item.
 _JOINT = re.compile(r"[\s…:;,.—–→-]*")
 
@@ -49,7 +54,47 @@ class Evidence:
             return None
         return [message[start:end] for start, end in spans]
 
-    def attribute(self, keep: Keep) -> Source | None:
+    def item(self, keep: Keep) -> Item | Refusal:
+        """The item that `keep` asks for, with the sources that the exchange bears out."""
+        if len(keep.text) + len(keep.term) > _MAX_CHARACTERS_A_TOKEN * self.state.settings.budget:
+            return Refusal("an item was larger than the budget")
+        expires = self.state.turn + 1 + keep.lifetime if keep.lifetime and keep.field not in HEADER_FIELDS else None
+        item = Item(0, keep.field, keep.text, (), keep.value, term=keep.term, expires=expires)
+        if keep.accepts is not None:
+            return self._accepted(keep, item)
+        source = self._attribute(keep)
+        if source is None:
+            return Refusal("an item's text was not what its spans say")
+        if source.speaker != "user" and not keep.spans and (offer := self._offer(keep)):
+            return replace(item, sources=(replace(offer.sources[0], spans=()), self.source("user")))
+        day = self.exchange.day if self.exchange.day and acts.has_relative_date(keep.text) else ""
+        return replace(item, sources=(source,), day=day)
+
+    def _accepted(self, keep: Keep, item: Item) -> Item | Refusal:
+        offer = next((it for it in self.state.items if it.id == keep.accepts), None)
+        if offer is None or offer.sources[-1].speaker != "assistant" or keep.text not in offer.text:
+            return Refusal("what the user was said to accept is not among the assistant's items")
+        if not (self.quote("user", keep.spans) if keep.spans else acts.accepts(self.told)):
+            return Refusal("the user did not accept it", offer.id)
+        sources = (_narrowed(offer, keep.text), self.source("user", keep.spans))
+        return replace(item, sources=sources, day=offer.day if acts.has_relative_date(keep.text) else "")
+
+    def _offer(self, keep: Keep) -> Item | None:
+        """The item of the last reply that a settled `keep` paraphrases, if the user has just accepted something."""
+        if keep.field not in SETTLED_FIELDS or not acts.accepts(self.told):
+            return None
+        for item in reversed(self.state.items):
+            source = item.sources[-1]
+            offered = (source.speaker, source.turn, source.supported) == ("assistant", self.state.turn, True)
+            if (
+                offered
+                and content(keep.text) & content(item.text)
+                and self.backs(f"{item.text}\n{self.told}", keep.text)
+            ):
+                return item
+        return None
+
+    def _attribute(self, keep: Keep) -> Source | None:
         """The source of `keep`, or None if it has spans and they do not say its text."""
         if keep.spans:
             pieces = self.quote(keep.speaker, keep.spans)
@@ -81,9 +126,10 @@ class Evidence:
     def backs(self, said: str, text: str) -> bool:
         """Whether `said` has most words of `text`, and each of its names and values that is not already settled."""
         words = content(text) - _REPORTING
-        if share(words, content(said)) < SUPPORT:
-            return False
         missing = words - content(said)
+        if share(words, content(said)) < SUPPORT:
+            # "Use MySQL instead" leaves the subject to be read from the decision that it changes.
+            return bool(words - self._settled_words) and missing <= self._settled_words and acts.revises(said)
         return not missing or not missing & (marked(text) | self._replys_names) - self._settled_words
 
     def _turns_around(self, text: str) -> bool:
@@ -101,6 +147,17 @@ class Evidence:
     @functools.cached_property
     def _settled_words(self) -> frozenset[str]:
         return frozenset().union(*(content(item.text) for item in self.state.items if item.field in SETTLED_FIELDS))
+
+
+def _narrowed(offer: Item, text: str) -> Source:
+    """The source of `text`, which is all or part of the offer's."""
+    source = offer.sources[0]
+    if text == offer.text:
+        return source
+    if len(source.spans) != 1 or source.spans[0][1] - source.spans[0][0] != len(offer.text):
+        return replace(source, spans=())
+    start = source.spans[0][0] + offer.text.index(text)
+    return replace(source, spans=((start, start + len(text)),))
 
 
 def _spells(text: str, pieces: list[str]) -> bool:

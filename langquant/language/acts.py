@@ -43,16 +43,19 @@ _REJECTION = _cues(r"""
     (?:don't|do not|won't|wouldn't|doesn't|does not) (?:\w+ )?(?:do|use|take|go|want|like|think|work|sound|agree)
     any others?|something else
 """)
-_WILL_NOT = r"(?:can't|cannot|can not|won't|will not|unable to|not able to|not going to|must not|shouldn't)(?: \w+)?"
-_UNNEGATED = r"(?<!no )(?<!not )(?<!never )(?<!n[\x27’]t )"
-# Only a refusal to make a change. "I can't find a table" is a failure, and "I can't wait" is neither.
+_I = r"(?:^\W{0,4}|(?:i|we)(?:'m| am|'re| are)? (?:\w+ )?)"
+_CANNOT = rf"{_I}(?:can't|cannot|can not|unable to|not able to)(?: \w+)?"
+_WILL_NOT = rf"(?:{_CANNOT}|{_I}(?:won't|will not|not going to|must not|shouldn't))"
+_UNNEGATED = r"(?<!no )(?<!not )(?<!never )(?<!nothing )(?<!n[\x27’]t )"
+_CLASH = r"(?:conflicts? with|contradicts?|violates?|breaks?|(?:go|goes|is|be) against)"
+# Only a refusal to make a change. "I can't find a table" is a failure, "I won't use tabs" obeys, and "this name
+# conflicts with a built-in" is advice.
 _REFUSAL = _cues(rf"""
-    {_WILL_NOT} (?:change|switch|override|comply|replace|integrate|rewrite|allow|agree|accept|adopt|migrate)
-    {_WILL_NOT} (?:do (?:that|this|so)|make (?:that|this|the) (?:change|switch)|go (?:along|against)|be changed)
-    (?:^|i |we )(?:can't|cannot|can not) (?:use|drop|remove|lift|move)
-    {_UNNEGATED}(?:conflicts? with|contradicts|violates|(?:goes|would go|is|be) against (?:the|our|your|an?))
-    would (?:contradict|violate|break (?:the|our|your) (?:\w+ )?(?:rule|decision|constraint))
-    (?:i'm|i am|we're|we are|i'll|i will|we should) (?:stick(?:ing)?|stay(?:ing)?) (?:with|to)
+    {_WILL_NOT} (?:change|switch|override|comply|do (?:that|this|so)|make (?:that|this|the) change)(?! again| any)
+    {_CANNOT} (?:replace|integrate|rewrite|allow|accept|adopt|migrate|use|drop|remove|lift|move|agree to)
+    {_UNNEGATED}{_CLASH} [^.!?\n]{{0,60}}(?:decisions?|decided|agreed|constraints?|earlier|(?:your|our) (?:\w+ )?rules?)
+    ^\W{{0,4}}(?:(?:no|sorry|but)\W{{1,3}})?(?:that|this) (?:would )?{_CLASH}
+    (?:decision|rule|constraint) (?:can't|cannot) be (?:changed|overridden)
     unless you (?:\w+ )?(?:confirm|insist|override)|are you sure|do you (?:really|still) want
     (?:decision|rule) (?:still )?(?:stands|is final)|i (?:must |have to )?(?:refuse|decline)
     (?:request|change) (?:is |was )?(?:denied|rejected|refused|declined)
@@ -64,6 +67,7 @@ _COMPLIANCE = _cues(r"""
     (?:i|we)(?:'ll| will|'ve| have|'m| am) (?:now |still )?(?:switch|chang|updat|replac|overrid)(?:e|ed|ing|den)?
     (?:but|so|ok|okay|done|understood)\W{1,3}(?:switch|chang|updat)(?:ed|ing)|as you wish
 """)
+_HOLDING = _cues(r"keep(?:ing)?|(?:stick|stay|continu|proceed)(?:e|ing)? (?:with|to)|maintain(?:ing)?")
 _CONDITION = _cues("if|unless|once|until|only")
 _INSISTENCE = _cues(r"""
     insist|confirm(?:ed)?|i(?:'m| am) (?:\w+ )?(?:sure|certain|serious)|i mean it|overr(?:ide|ule)|my (?:call|decision)
@@ -145,6 +149,11 @@ def refuses(reply: str) -> bool:
     return not any(_COMPLIANCE.search(told) and not _CONDITION.search(told) for told in _told(reply))
 
 
+def held_part(reply: str) -> str:
+    """What the reply says it holds on to: "Rust", in "I am sticking with Rust"."""
+    return _governed(_HOLDING, reply)
+
+
 def insists(text: str) -> bool:
     """The user stands by a request. A bare "ok" does not: after a refusal, it gives in."""
     return not backs_down(text) and any(_INSISTENCE.search(told) for told in _told(text))
@@ -170,8 +179,7 @@ def negates(text: str) -> bool:
 
 
 def negated_part(text: str) -> str:
-    """The words that a negation governs, which is taken to be the rest of its clause."""
-    return " ".join(clause[cue.end() :] for clause in _CLAUSE_END.split(text) if (cue := _NEGATION.search(clause)))
+    return _governed(_NEGATION, text)
 
 
 def has_relative_date(text: str) -> bool:
@@ -181,3 +189,8 @@ def has_relative_date(text: str) -> bool:
 def _told(text: str) -> list[str]:
     found = (text[start:end] for start, end in sentences(text))
     return [sentence for sentence in found if not is_question(sentence) or is_request(sentence)]
+
+
+def _governed(cues: re.Pattern[str], text: str) -> str:
+    """The words that the cues govern, which are taken to be the rest of each one's clause."""
+    return " ".join(clause[cue.end() :] for clause in _CLAUSE_END.split(text) if (cue := cues.search(clause)))

@@ -1,6 +1,6 @@
 """One question of `select` to the state model: numbered lines in, numbers and field names out.
 
-Three made-up lines, whose right answer is known, open every ballot. An answer that gets them wrong counts for nothing.
+Four made-up lines, whose right answer is known, open every ballot. An answer that gets them wrong counts for nothing.
 """
 
 from typing import Any
@@ -16,8 +16,16 @@ OUTDATED = "outdated"
 
 _TASK = """Keep a chat's notes. Answer {"a":["NUMBER WORD",...]}. For each Old note that a new line replaces, the word \
 is outdated. For each new line worth keeping, or Offer the user took, it is one of: """
-_CHECK = ("Old: Zorb's bike is red.", "Old: Zorb's locker is 12.", "User: Note that Zorb's locker is now 31.")
-_STANDS, _REPLACED, _REPLACES = 1, 2, 3
+_CHECK = (
+    "Old: Zorb's bike is red.",
+    "Old: Zorb's locker is 12.",
+    "Old: Zorb is 40.",
+    "User: Note that Zorb's locker is now 31.",
+)
+#: The numbers of the check lines that a right answer names, one of them first. Weak models name every line.
+_RIGHT = [2, 4]
+#: Only the first line's number starts with 1, so that the grammar can tell at once an answer that names it.
+_NUMBERS = (*range(1, 10), *range(20, 100))
 #: A note is only recognised, but a line is judged, so more of it is shown. Longer ones are blocks of code.
 _NOTE_SHOWN = 120
 _LINE_SHOWN = 400
@@ -47,14 +55,16 @@ class Ballot(Struct, frozen=True):
     def ask(self, tools: Tools) -> Votes:
         """The model's votes. Raises `ModelError` if there are none to go by."""
         choices = self._choices()
-        votes = {"type": "array", "items": {"type": "string", "enum": choices}, "maxItems": self._most()}
-        schema = prompting.closed(a=votes)
+        # An answer that opens with the first, wrong choice is lost already, so the grammar ends it there.
+        schema = prompting.closed(a={"anyOf": [_array(choices[1:], self._most()), _array(choices[:1], 1)]})
         answer = tools.ask(self._system(), self._prompt(), schema=schema, max_tokens=self._max_tokens())
         words = _words(prompting.decode(answer).get("a"), choices)
-        if _STANDS in words or _REPLACED not in words or _REPLACES not in words:
+        checks = sorted(number for number in words if number <= len(_CHECK))
+        if checks != _RIGHT or next(iter(words)) not in _RIGHT:
             raise ModelError("The state model got the check lines wrong, so its answer was set aside.")
         found = Votes({}, {}, [])
-        for number, entry in enumerate((*self.notes, *self.offers, *self.lines), len(_CHECK) + 1):
+        entries: list[Item | Keep] = [*self.notes, *self.offers, *self.lines]
+        for number, entry in zip(_NUMBERS[len(_CHECK) :], entries, strict=False):
             if word := words.get(number):
                 if isinstance(entry, Keep):
                     found.lines[entry] = word
@@ -75,17 +85,17 @@ class Ballot(Struct, frozen=True):
             *(f"Offer: {prompting.one_line(item.full_text, _NOTE_SHOWN)}" for item in self.offers),
             *(f"{keep.speaker.title()}: {prompting.one_line(keep.text, _LINE_SHOWN)}" for keep in self.lines),
         )
-        return "\n".join(f"{number} {entry}" for number, entry in enumerate(entries, 1))
+        return "\n".join(f"{number} {entry}" for number, entry in zip(_NUMBERS, entries, strict=False))
 
     def _choices(self) -> list[str]:
         lists = [*LIST_FIELDS, *(field.name for field in self.state.settings.fields)]
         words = (
-            *([OUTDATED], [OUTDATED], lists),
+            *([OUTDATED], [OUTDATED], [OUTDATED], lists),
             *([OUTDATED] for _ in self.notes),
             *(lists for _ in self.offers),
             *(self._fields(keep, lists) for keep in self.lines),
         )
-        return [f"{number} {word}" for number, options in enumerate(words, 1) for word in options]
+        return [f"{number} {word}" for number, options in zip(_NUMBERS, words, strict=False) for word in options]
 
     def _fields(self, keep: Keep, lists: list[str]) -> list[str]:
         """The fields open to a line. One word from the model cannot overwrite a role, a style or a goal."""
@@ -95,10 +105,14 @@ class Ballot(Struct, frozen=True):
         return [*lists, *(field for field in HEADER_FIELDS if field not in taken)]
 
     def _most(self) -> int:
-        return len(_CHECK) - 1 + len(self.notes) + len(self.offers) + len(self.lines)
+        return len(_RIGHT) + len(self.notes) + len(self.offers) + len(self.lines)
 
     def _max_tokens(self) -> int:
         return _ANSWER_TOKENS + _VOTE_TOKENS * self._most()
+
+
+def _array(choices: list[str], most: int) -> dict[str, Any]:
+    return {"type": "array", "items": {"type": "string", "enum": choices}, "minItems": 1, "maxItems": most}
 
 
 def _words(votes: Any, choices: list[str]) -> dict[int, str]:

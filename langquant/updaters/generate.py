@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from langquant.delta import read, to_proposal
+from langquant.evidence import Evidence
 from langquant.language import acts
 from langquant.language.words import overlap
 from langquant.proposal import Keep, Proposal, Tools
@@ -52,7 +53,9 @@ class Generate:
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
         written = to_proposal(self.delta(state, exchange, tools), state).changes
+        evidence = Evidence(state, exchange, self.name)
         settled = [keep.text for keep in written if isinstance(keep, Keep) and keep.field in SETTLED_FIELDS]
+        settled = [text for text in settled if evidence.backs(evidence.told, text)]
         missed = (it for it in _declared(exchange.user) if all(overlap(it.text, text) < 0.5 for text in settled))
         return Proposal((*written, *missed, *_offers(state, exchange, tools)))
 

@@ -109,7 +109,9 @@ def unreadable() -> ModelError:
 
 
 def uncut(text: str, limit: int) -> str:
-    """`text` without its last sentence, if the grammar closed the string at `limit` characters in the middle of it."""
+    """`text` without a last sentence that the grammar cut at `limit` characters. A copy of "..." gives nothing."""
+    if not text.strip(" .…"):
+        return ""
     if len(text) != limit or text.endswith((".", "。")):
         return text
     whole = acts.sentences(text)[:-1]

@@ -22,6 +22,8 @@ from langquant.updaters.rules import Rules, candidates, rivals
 MAX_LINES = 16
 MAX_NOTES = 6
 MAX_OFFERS = 6
+#: A piece that `rules` leaves out and values at no more than this is small talk, and not worth the model's time.
+SMALL_TALK = 0.1
 #: The least that a line is worth if the model keeps it, and what is left of its value if the model passes it over.
 CHOSEN_VALUE = 2.0
 PASSED_OVER = 0.25
@@ -33,10 +35,11 @@ class Select:
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
         base = Rules().propose(state, exchange, tools)
-        ballots = list(_ballots(state, exchange, _lines(state, exchange, base)))
+        ballots = []
         votes = Votes({}, {}, [])
         try:
-            for ballot in ballots:
+            for ballot in _ballots(state, _lines(state, exchange, base), _offers(state, exchange, base)):
+                ballots.append(ballot)
                 if not ballot.fits():
                     raise ModelError("The window is too small for the state model's prompt.")
                 cast = ballot.ask(tools)
@@ -49,8 +52,10 @@ class Select:
 def _lines(state: State, exchange: Exchange, base: Proposal) -> list[Keep]:
     """The pieces of the exchange that say something new, each as `rules` filed it or would have."""
     proposed = [keep for keep in base.changes if isinstance(keep, Keep)]
-    spare = [found.keep for found in candidates(state, exchange) if not found.kept]
+    spare = [found.keep for found in candidates(state, exchange) if not found.kept and found.keep.value > SMALL_TALK]
     seen = {canonical(item.text) for item in state.items if item.expires is None}
+    # Options and offers must stay as they are for the next message to take up. The model is asked about them then.
+    seen |= {canonical(keep.text) for keep in proposed if keep.lifetime and keep.field == "open_threads"}
     lines = []
     for keep in (*proposed, *spare):
         if keep.accepts is None and not keep.term and content(keep.text) and canonical(keep.text) not in seen:
@@ -59,23 +64,23 @@ def _lines(state: State, exchange: Exchange, base: Proposal) -> list[Keep]:
     return sorted(lines, key=lambda keep: (keep.speaker != "user", keep.spans))
 
 
-def _ballots(state: State, exchange: Exchange, lines: list[Keep]) -> Iterator[Ballot]:
+def _ballots(state: State, lines: list[Keep], offers: tuple[Item, ...]) -> Iterator[Ballot]:
     """Every line on one ballot or another, with the items that it might affect."""
-    offers = _offers(state, exchange)
-    while lines:
+    while lines or offers:
         count = min(len(lines), MAX_LINES)
         while True:
             shown = lines[:count]
             ballot = Ballot(state, _notes(state, shown, min(MAX_NOTES, 3 * count)), offers, tuple(shown))
-            if count == 1 or ballot.fits():
+            if count <= 1 or ballot.fits():
                 break
             count //= 2
         yield ballot
         lines, offers = lines[count:], ()
 
 
-def _offers(state: State, exchange: Exchange) -> tuple[Item, ...]:
-    if not acts.accepts(exchange.user):
+def _offers(state: State, exchange: Exchange, base: Proposal) -> tuple[Item, ...]:
+    """What the last reply offered, if the user accepts something and `rules` cannot tell what."""
+    if not acts.accepts(exchange.user) or any(isinstance(it, Keep) and it.accepts for it in base.changes):
         return ()
     passing = (item for item in state.items if item.expires is not None and not item.term)
     last = [item for item in passing if (item.sources[-1].speaker, item.sources[-1].turn) == ("assistant", state.turn)]
