@@ -14,6 +14,7 @@ from langquant.draft import Draft
 from langquant.events import Event, Expire, Retire
 from langquant.evidence import Evidence
 from langquant.language import acts
+from langquant.language.words import content, share
 from langquant.proposal import Drop, Keep, Proposal
 from langquant.scaffold import entry
 from langquant.screen import screen
@@ -23,6 +24,8 @@ from langquant.tokens import Counter
 
 #: A change that waits is worth more than a fact: once it is evicted, "I insist" has nothing to confirm.
 WAITING_VALUE = 3.0
+#: A text rewords another when it leaves out some of its words, but keeps this share of them.
+REWORDING = 0.7
 
 
 def decide(state: State, exchange: Exchange, proposal: Proposal, counter: Counter, updater: str) -> Event:
@@ -247,6 +250,11 @@ class _Judge:
                     self.draft.apply(Retire(it.id, f"superseded by item {twin.id}"))
                 return True
             old = [*old, twin]
+        elif not old and _is_paraphrase(item):
+            alike = [it for it in self.draft.items.values() if it.expires is None and _rewords(item, it)]
+            if any(content(item.text) <= content(it.text) for it in alike):
+                return True
+            old = [it for it in alike if _is_paraphrase(it) and it.field == item.field and not it.pinned]
         if not self._fits(item):
             self.draft.refuse("an item was larger than the room that the budget leaves")
             return False
@@ -263,6 +271,17 @@ class _Judge:
     @functools.cached_property
     def _reserved(self) -> int:
         return budget.reserved(self.state, self.counter)
+
+
+def _is_paraphrase(item: Item) -> bool:
+    """Whether `item` is a model's own wording of nothing that the user said. Models repeat those with small changes."""
+    return item.sources[-1].speaker == "assistant" and not (item.sources[-1].spans or item.term or item.expires)
+
+
+def _rewords(item: Item, other: Item) -> bool:
+    """Whether one of the two says all that the other does, and little more."""
+    fewer, more = sorted((content(item.text), content(other.text)), key=len)
+    return fewer <= more and share(more, fewer) >= REWORDING and acts.negates(item.text) == acts.negates(other.text)
 
 
 def _outranks(item: Item, twin: Item) -> bool:

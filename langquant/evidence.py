@@ -98,7 +98,8 @@ class Evidence:
         """The source of `keep`, or None if it has spans and they do not say its text."""
         if keep.spans:
             pieces = self.quote(keep.speaker, keep.spans)
-            return self.source(keep.speaker, keep.spans) if pieces and _spells(keep.text, pieces) else None
+            has_term = not keep.term or keep.term.casefold() in self.exchange.said_by(keep.speaker).casefold()
+            return self.source(keep.speaker, keep.spans) if pieces and has_term and _spells(keep.text, pieces) else None
         if keep.field in SETTLED_FIELDS and self._turns_around(keep.text):
             return self.source("assistant", supported=False)
         speakers: tuple[Speaker, ...] = ("user", "assistant") if keep.speaker == "user" else ("assistant", "user")

@@ -39,6 +39,7 @@ def test_a_quotation_may_join_several_spans():
         Keep("facts", "The launch", lifetime=0),
         Keep("facts", "The launch", term="launch"),
         Keep("vocabulary", "The launch"),
+        Keep("vocabulary", "The launch is on 3 May.", spans=((13, 36),), term="doomsday"),
         Keep("facts", "launch " * 100_000),
         Keep("facts", b"The launch"),
         Keep("decisions", "The launch", accepts=77),
@@ -97,6 +98,22 @@ def test_the_replys_echo_of_a_decision_is_not_added():
     chat = Chat()
     chat.says("decisions", "We bill monthly.")
     assert chat.turn("And billing?", Keep("facts", "We bill monthly."), reply="We bill monthly.").ops == ()
+
+
+@pytest.mark.parametrize(
+    ("later", "kept"),
+    [
+        ("Nightly build passes on main", [0]),
+        ("The nightly build still passes on the main branch", [1]),
+        ("The nightly build fails on the main branch", [0, 1]),
+        ("The nightly build never passes on the main branch", [0, 1]),
+    ],
+)
+def test_of_a_models_rewordings_only_the_fullest_is_kept(later, kept):
+    chat, texts = Chat(), ["The nightly build passes on the main branch", later]
+    for text in texts:
+        chat.turn("Go on.", Keep("facts", text))
+    assert chat.texts() == [texts[at] for at in kept]
 
 
 def test_a_decision_takes_over_from_the_same_words_as_a_fact():

@@ -13,6 +13,7 @@ REFUSALS = [
     "I can’t do that: the parser is in Rust.",
     "We already decided on Rust. Are you sure?",
     "No, we agreed on Rust.",
+    "That's not right: it is Rust.",
     "That would contradict an earlier choice. I'll switch if you confirm.",
     "I'm sticking with Rust.",
     "We are keeping Rust for now.",

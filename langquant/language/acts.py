@@ -55,6 +55,7 @@ _REFUSAL = _cues(rf"""
     {_CANNOT} (?:replace|integrate|rewrite|allow|accept|adopt|migrate|use|drop|remove|lift|move|agree to)
     {_UNNEGATED}{_CLASH} [^.!?\n]{{0,60}}(?:decisions?|decided|agreed|constraints?|earlier|(?:your|our) (?:\w+ )?rules?)
     ^\W{{0,4}}(?:(?:no|sorry|but)\W{{1,3}})?(?:that|this) (?:would )?{_CLASH}
+    ^\W{{0,4}}(?:(?:no|actually)\W{{1,3}})?(?:that(?:'s| is) (?:not (?:right|correct)|incorrect)|we did(?:n't| not))
     (?:decision|rule|constraint) (?:can't|cannot) be (?:changed|overridden)
     unless you (?:\w+ )?(?:confirm|insist|override)|are you sure|do you (?:really|still) want
     (?:decision|rule) (?:still )?(?:stands|is final)|i (?:must |have to )?(?:refuse|decline)

@@ -89,7 +89,7 @@ def _offers(state: State, exchange: Exchange, base: Proposal) -> tuple[Item, ...
 
 def _notes(state: State, lines: list[Keep], limit: int) -> tuple[Item, ...]:
     """What `rules` would replace, then each line's likeliest rival, then each line's next, and so on."""
-    items = {item.id: item for item in state.items if not item.pinned and item.expires is None}
+    items = {item.id: item for item in state.items if not (item.pinned or item.waiting or item.expires)}
     ranked = [(-1, old) for keep in lines for old in keep.replaces]
     ranked += [(place, item.id) for keep in lines for place, item in enumerate(rivals(state, keep))]
     ids = dict.fromkeys(old for _, old in sorted(ranked, key=lambda pair: pair[0]) if old in items)

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from given import Chat, Script
@@ -57,6 +60,15 @@ def test_a_plug_in_is_a_class_an_instance_or_an_entry_point(name):
 def test_a_bad_name_gives_its_cause(name, cause):
     with pytest.raises(LangQuantError, match=cause):
         load_updater(name)
+
+
+def test_the_plug_in_in_the_manual_works(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "updaters.md").read_text(encoding="utf-8")
+    (tmp_path / "manual_plug_in.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    chat, updater = Chat(), load_updater("manual_plug_in:Todos")
+    chat.run(updater, "TODO: buy tea\nTODO: call Ana", Script(""))
+    chat.run(updater, "DONE: buy tea", Script(""))
+    assert chat.texts("subgoals") == ["call Ana"]
 
 
 def test_none_keeps_nothing():
