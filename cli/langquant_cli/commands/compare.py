@@ -1,0 +1,136 @@
+"""The command that sets versions of a session side by side, and how a comparison reads on a screen."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from typer import Argument, Option
+
+from langquant_cli import opening, out
+from langquant_cli.options import Json, Place
+
+if TYPE_CHECKING:
+    from langquant_replay.comparison import Comparison, Note, Share, Value
+
+_T = TypeVar("_T")
+
+#: How many examples of one kind are shown. `--json` has them all.
+_EXAMPLES = 5
+#: More sides than this would not fit a terminal, and go on in another table.
+_COLUMNS = 4
+
+
+def compare(
+    place: Place,
+    a: Annotated[str, Argument(metavar="A", help="A branch, a version (12), HEAD, REV~3 or turn:12.")],
+    others: Annotated[list[str], Argument(metavar="B...", help="The versions to compare it with.")],
+    keys: Annotated[
+        Path | None, Option(metavar="FILE", help="An answer key: a case file, or a JSON list of keys.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what each branch remembers of what you said, and at what cost. It needs no answer key and no model."""
+    from langquant_replay.comparison import compare_versions, keys_for
+
+    store, timeline = opening.store_at(place), opening.timeline_at(place)
+    comparison = compare_versions(store, timeline, [a, *others], keys_for(store, timeline, keys) if keys else None)
+    if as_json:
+        out.json(comparison)
+    else:
+        show_comparison(comparison)
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    sides = comparison.sides
+    rows = measures(comparison)
+    for start in range(0, len(sides), _COLUMNS):
+        if start:
+            out.say()
+        names = [side.rev for side in sides[start : start + _COLUMNS]]
+        out.table(["", *names], [[label, *cells[start : start + _COLUMNS]] for label, cells in rows])
+    _show_values(comparison)
+    for side in sides:
+        _show_notes(f"Only in {side.rev}", side.only_here)
+    for side in sides:
+        _show_notes(f"Duplicates in {side.rev}", side.duplicates)
+    disputed = [edit for edit in comparison.edits if {True, False} <= set(edit.agreed)]
+    for edit in _examples("Your edits that only some had already made", disputed):
+        ahead = ", ".join(side.rev for side, agreed in zip(sides, edit.agreed, strict=True) if agreed)
+        _example(edit.turn, f"{edit.action}: {edit.text}", f"met by {ahead}")
+    for caveat in comparison.caveats:
+        out.notice(caveat)
+
+
+def measures(comparison: "Comparison") -> list[tuple[str, list[str]]]:
+    """The table's rows: a label and a cell for each side. A row that is unknown for every side is left out."""
+    columns = [
+        {
+            "Version": f"{side.version} (turn {side.turn:,})",
+            "Updater": side.updater,
+            "Fidelity": _share(side.fidelity),
+            "Recall": _share(side.recall),
+            "Stale": _share(side.stale),
+            "Stated values held": _share(side.held),
+            "Agrees with your edits": _share(side.agreement),
+            "Items": f"{side.items:,}",
+            "  supported by their source": _share(side.supported),
+            "  duplicates": f"{len(side.duplicates):,}",
+            "  in this one only": f"{len(side.only_here):,}",
+            "Differs from the first": at and ("never" if side.diverges is None else f"from turn {side.diverges:,}"),
+            "Tokens (estimate)" if any(it.estimated for it in comparison.sides) else "Tokens": (
+                f"{side.tokens:,} of {side.budget:,}"
+            ),
+            "  mean over the turns": f"{side.mean_tokens:,}",
+            "Evictions": f"{side.evictions:,}",
+            "Update time": f"{side.seconds:,.1f} s",
+            "State model's tokens": None if side.model_tokens is None else f"{side.model_tokens:,}",
+            "Failed updates": f"{side.failures:,}",
+            "Rules stood in": f"{side.stand_ins:,}",
+            "Changes refused": f"{side.refused:,}",
+        }
+        for at, side in enumerate(comparison.sides)
+    ]
+    rows = ((label, [column[label] for column in columns]) for label in columns[0])
+    return [(label, [str(cell or "-") for cell in cells]) for label, cells in rows if any(cells)]
+
+
+def _share(share: "Share | None") -> str | None:
+    return f"{share.count / share.of:.0%} ({share.count:,}/{share.of:,})" if share and share.of else None
+
+
+def _show_values(comparison: "Comparison") -> None:
+    def holds(value: "Value") -> list[bool]:
+        return [fate.outcome == "held" for fate in value.fates if fate]
+
+    lost = [value for value in comparison.values if not any(holds(value))]
+    disputed = [value for value in comparison.values if any(holds(value))]
+    for at, side in enumerate(comparison.sides):
+        own = [(value, fate) for value in disputed if (fate := value.fates[at]) and fate.outcome != "held"]
+        for value, fate in _examples(f"Values that {side.rev} lacks and another holds", own):
+            _value(value, fate.outcome if fate.turn is None else f"{fate.outcome} in turn {fate.turn}")
+    for value in _examples("Values that none holds", lost):
+        _value(value, ", ".join(dict.fromkeys(fate.outcome for fate in value.fates if fate)))
+
+
+def _show_notes(heading: str, notes: Sequence["Note"]) -> None:
+    for note in _examples(heading, notes):
+        _example(note.turn, note.text, note.field)
+
+
+def _examples(heading: str, found: Sequence[_T]) -> Sequence[_T]:
+    """Prints the heading, and picks examples from over the whole conversation."""
+    if found:
+        count = f"{_EXAMPLES} of {len(found):,}" if len(found) > _EXAMPLES else len(found)
+        out.say("\n", (heading, "bold"), (f" ({count})", "dim"))
+    return found if len(found) <= _EXAMPLES else [found[at * len(found) // _EXAMPLES] for at in range(_EXAMPLES)]
+
+
+def _value(value: "Value", note: str) -> None:
+    start = max(value.sentence.find(value.text) - 40, 0)
+    _example(value.turn, f"{value.text}, in “{'…' * bool(start)}{value.sentence[start:]}”", note)
+
+
+def _example(turn: int, text: str, note: str) -> None:
+    room = max(shutil.get_terminal_size((120, 24)).columns - len(note) - 16, 40)
+    out.say((f"  turn {turn:<4} ", "dim"), out.one_line(text, room), (f"  ({note})", "dim"))
