@@ -34,13 +34,14 @@ class _Server:
         import xllamacpp
 
         self.window = window
-        self.key = secrets.token_urlsafe(32)
+        self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+        self._key = secrets.token_urlsafe(32)
         params = xllamacpp.CommonParams()
         params.model.path = str(path)
         params.n_ctx = window
         params.n_batch = params.n_ubatch = _BATCH_TOKENS
         params.hostnames = ["127.0.0.1"]
-        params.api_keys = [self.key]
+        params.api_keys = [self._key]
         params.cache_ram_mib = _PROMPT_CACHE_MIB
         params.verbosity = -1
         params.ui = params.endpoint_slots = params.warmup = False
@@ -54,9 +55,17 @@ class _Server:
                 "The file may be incomplete, of an unknown architecture, or too large for the memory. "
                 "Delete it and try again, or choose another model.",
             ) from error
-        self.url = f"{self._running.listening_address}/v1"
+        self._url = f"{self._running.listening_address}/v1"
+
+    def connect(self, timeout: float) -> Connection:
+        connection = Connection("the embedded model", self._url, _HINTS, timeout, self._key)
+        self._connections.add(connection)
+        return connection
 
     def stop(self) -> None:
+        # llama.cpp waits for ever for a client that is still connected to an unfinished answer.
+        for connection in list(self._connections):
+            connection.close()
         self._running = None
 
 
@@ -148,8 +157,7 @@ class EmbeddedModel:
                 raise ModelError(
                     f"Could not prepare {self._spec}: {error}.", "Check the free disk space and the permissions."
                 ) from error
-            connection = Connection("the embedded model", server.url, _HINTS, self._timeout, server.key)
-            self._loaded = server, OpenAIModel("embedded", connection, self._wanted), path, digest
+            self._loaded = server, OpenAIModel("embedded", server.connect(self._timeout), self._wanted), path, digest
         return self._loaded
 
 

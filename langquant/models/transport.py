@@ -4,7 +4,9 @@ import contextlib
 import ipaddress
 import json
 import re
+import socket
 import threading
+import weakref
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
@@ -57,6 +59,7 @@ class Connection:
         self._whom = f"{label} at {without_login(url)}"
         self._who = self._whom[0].upper() + self._whom[1:]
         self._client: httpx.Client | None = None
+        self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -103,8 +106,14 @@ class Connection:
         )
 
     def close(self) -> None:
+        """Hang up. A call that another thread is waiting on fails there with a `ModelError`."""
         with self._lock:
             client, self._client = self._client, None
+            sockets = list(self._sockets)
+        # Merely closing a socket neither wakes the thread that reads it nor tells the server.
+        for open_socket in sockets:
+            with contextlib.suppress(OSError):
+                open_socket.shutdown(socket.SHUT_RDWR)
         if client is not None:
             client.close()
 
@@ -114,7 +123,7 @@ class Connection:
 
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
         try:
-            with self._connect().stream(method, url, content=content) as response:
+            with self._connect().stream(method, url, content=content, extensions={"trace": self._trace}) as response:
                 if not response.is_success:
                     raise self._status_error(response.status_code, response.read(), model)
                 yield response
@@ -132,6 +141,11 @@ class Connection:
                 f"The connection to {self._whom} broke before the answer was complete.",
                 "Check that the server is still running, and try again.",
             ) from error
+
+    def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            with self._lock:
+                self._sockets.add(details["return_value"].get_extra_info("socket"))
 
     def _connect(self) -> "httpx.Client":
         import httpx

@@ -147,6 +147,16 @@ def test_leaving_a_stream_hangs_up(model, server, interrupted):
     assert server.hung_up.wait(10)
 
 
+def test_closing_a_model_ends_a_call_that_another_thread_waits_on(model, server):
+    server.script(Reply("One two", hold_after=0))
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(drain, model.stream(REQUEST))
+        assert server.holding.wait(10)
+        model.close()
+        assert server.hung_up.wait(10)
+        assert isinstance(call.exception(10), ModelError)
+
+
 def test_threads_share_a_model(model, server):
     server.responder = lambda call: f"Echo {call.prompt}"
     with ThreadPoolExecutor(4) as pool:
