@@ -1,0 +1,5 @@
+"""The command."""
+
+
+def replay() -> None:
+    raise NotImplementedError
