@@ -80,7 +80,8 @@ def pick(path: Path, wanted: int | str | None) -> Found:
     """By number, id, title or part of a title, in that order. With nothing `wanted`, there must be only one."""
     word = "" if wanted is None else str(wanted).strip()
     best: Found | None = None
-    best_rank, rivals, number = 0, [], 0
+    rivals: list[int] = []
+    best_rank = number = 0
     for number, found in enumerate(_conversations(path), 1):
         if word == str(number):
             return found

@@ -34,5 +34,5 @@ def read(chat: Chat, messages: Iterable[Record]) -> None:
         calls = len(message.tool_calls or ()) + bool(message.function_call)
         chat.skip(TOOL, calls)
         chat.skip(REASONING, bool(message.reasoning_content))
-        stamp = message.timestamp or message.created_at
+        stamp = message.created_at if message.timestamp is None else message.timestamp
         chat.say(message.role, text_of(chat, content), stamp, had_more=bool(calls or content))

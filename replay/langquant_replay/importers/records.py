@@ -24,7 +24,7 @@ class Record(Struct, frozen=True):
 
     @property
     def is_array(self) -> bool:
-        return memoryview(self.raw)[:1] == b"["
+        return _initial(self.raw) == "["
 
     def decode(self, shape: type[T]) -> T:
         try:
@@ -37,12 +37,12 @@ class Record(Struct, frozen=True):
 
     def fields(self) -> dict[str, "Record"]:
         """The members of an object that are not null. Any other value has none."""
-        return dict(self.members()) if memoryview(self.raw)[:1] == b"{" else {}
+        return dict(self.members()) if _initial(self.raw) == "{" else {}
 
     def members(self) -> Iterator[tuple[str, "Record"]]:
         """As `fields`, of a value that must be an object."""
         members = self.decode(dict[str, Raw]).items()
-        return ((key, self._inner(raw, _step(key))) for key, raw in members if memoryview(raw) != b"null")
+        return ((key, self._inner(raw, _step(key))) for key, raw in members if _initial(raw) != "n")
 
     def elements(self) -> Iterator["Record"]:
         return (self._inner(raw, f"[{index}]") for index, raw in enumerate(self.decode(list[Raw])))
@@ -121,6 +121,11 @@ def _is_escaped(data: bytearray, position: int) -> bool:
     while start and data[start - 1] == ord("\\"):
         start -= 1
     return (position - start) % 2 == 1
+
+
+def _initial(raw: Raw) -> str:
+    """The first character of a value tells its type."""
+    return chr(memoryview(raw)[0])
 
 
 def _step(key: str) -> str:
