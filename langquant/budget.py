@@ -25,8 +25,8 @@ SHORT_LIVED_SHARE = 0.25
 UNSETTLED_SHARE = 0.2
 #: The share of the room that the assistant's items may hold ahead of any of the user's, however much it rambles.
 ASSISTANT_SHARE = 0.4
-#: An item counts double in the turn of its birth and the next, when the talk is most likely to need it.
-FRESH_TURNS = 2
+#: An item is worth more in the turn of its birth and the next, when the talk is most likely to need it.
+FRESH_TURNS, FRESH_WORTH = 2, 1.5
 #: The age in turns at which an item is worth half, so that a full state still takes in what is new.
 HALF_WORTH_AGE = 1000
 
@@ -85,7 +85,7 @@ def _line(state: State, cost: dict[int, int], room: int) -> list[Item]:
 
     def claim(item: Item) -> tuple[int, float, int]:
         age = _age(item, state)
-        worth = item.value * (2 if age < FRESH_TURNS else 1) / (1 + age / HALF_WORTH_AGE)
+        worth = item.value * (FRESH_WORTH if age < FRESH_TURNS else 1) / (1 + age / HALF_WORTH_AGE)
         return ranks.get(item.field, 1), worth / cost[item.id], item.id
 
     ranked = sorted((item for item in state.items if item.id in cost), key=claim, reverse=True)

@@ -112,6 +112,9 @@ def _journal_label(item: Item) -> str:
         return "Unverified:"
     if source.speaker == "hand" and item.field == "facts":
         return "Fact:"
+    if item.sources[0].speaker == "assistant" and source.speaker == "user":
+        # The words are the assistant's, and would read backwards under the user's label.
+        return "You:" if item.field == "facts" else "Agreed:"
     labels = _LABELS.get(item.field) or (_title(item.field), f"Your {_title(item.field).lower()}")
     return f"{labels[source.speaker == 'assistant']}:"
 

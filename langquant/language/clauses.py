@@ -12,14 +12,14 @@ from langquant.language.spans import Piece
 _FILLER = r"""yes|yeah|yep|yup|oh|ah|aww?|wow|whoa|woah|well|ok|okay|alright|sure|great|good|cool|nice|perfect|awesome
     |excellent|fantastic|exactly|absolutely|definitely|certainly|indeed|right|true|agreed|sorry|hmm+|haha|lol|now|so|also
     |anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course|by\ the\ way|btw|fyi
-    |firstly|secondly|lastly|finally|for\ sure|you\ know|guess\ what|speaking\ of\ which|in\ addition|remember|note"""
+    |firstly|secondly|lastly|finally|similarly|one\ more\ thing|for\ sure|you\ know|guess\ what|speaking\ of\ which|in\ addition|remember|note"""
 _GREETING = r"hey|hi|hello|thanks|thank\ you"
 _OPENING = re.compile(
     rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+
         |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|yeah)\ )+""",
     re.VERBOSE | re.IGNORECASE,
 )
-_CLOSING = re.compile(r",? (?:please|thanks|thank you|if possible|though|for sure|lol|haha)[.!]*$", re.IGNORECASE)
+_CLOSING = re.compile(r",? (?:please|thanks|thank you|though|for sure|lol|haha)[.!]*$", re.IGNORECASE)
 _JOINT = re.compile(r"; | [-–—] |(?<=\w)[—–](?=[A-Za-z])|(?<=[a-z])- |,? (?:and|but|so) |, (?=(?:I|[Ii]t|we)\b)")
 # What opens a sentence with one of these reaches to its end.
 _GOVERNS = re.compile(
@@ -27,6 +27,7 @@ _GOVERNS = re.compile(
     re.IGNORECASE,
 )
 _STARTS_CLAUSE = re.compile(r"(?i:I|we|it|they|he|she|you|my|our|the|that|this|there)\b|[A-Z]")
+_OBJECT = re.compile(r"\b(?:it|them|its|their)\b")
 _POINTS_BACK = re.compile(r"(?:it|they|he|she|that|this)\b", re.IGNORECASE)
 
 
@@ -55,14 +56,15 @@ def points_back(text: str) -> bool:
 
 
 def _separable(left: str, right: str) -> bool:
-    if not left or _GOVERNS.search(left) or left.count('"') % 2 or left.count("`") % 2 or left.count("(") > left.count(")"):
+    enclosed = left.count('"') % 2 or left.count("`") % 2 or left.count("(") > left.count(")")
+    if not left or enclosed or _GOVERNS.search(left):
         return False
     first, second = read(left), read(right)
     if not (first.has_verb and second.has_verb and first.english):
         return False
-    if first.imperative and second.imperative:
-        opener = lexicon.lemma(right.split()[0].lower())
-        return not first.negated and bool(second.values) and opener in lexicon.VERBS and " them " not in right
+    if second.imperative and (first.imperative or " you to " in left):
+        opens = lexicon.lemma(right.removeprefix("always ").split()[0].lower()) in lexicon.VERBS
+        return opens and not first.negated and bool(second.slots and second.frame.heads) and not _OBJECT.search(right)
     if points_back(right):
         # Only a comment ("and it was great") is cut off, to be dropped for saying nothing.
         return not second.values and not second.negated and not second.words - lexicon.SENTIMENT - lexicon.VAGUE

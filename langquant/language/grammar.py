@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from langquant.language import lexicon, values, words
 from langquant.language.lexicon import lemma
@@ -20,6 +21,8 @@ Tag = Literal["function", "verb", "noun", "value", "pause"]
 _PARSED = 1000
 
 _TOKEN = re.compile(r"[^\W_]+?(?=n['’]t\b)|n['’]t\b|['’][a-z]{1,2}\b|[^\W_]+(?:-[^\W_]+)*|[,;:()—–]|(?<= )-(?= )")
+_PAST = re.compile("(?<!e)ed$|^agreed$")
+_CALLS = re.compile(r"(?:, |\b(?:[Hh]ey|[Hh]i|[Hh]ello|[Tt]hanks|[Bb]ye|[Cc]ongrats|[Ww]ow) )$")
 _CLITICS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
 _SUBJECTS = {"i": "i", "we": "i", "you": "you", "he": "he", "she": "she", "they": "they", "it": "it"}
 _OWNERS = frozenset({"his", "her", "their"})
@@ -43,6 +46,10 @@ class Frame(Struct, frozen=True):
     heads: frozenset[str]
     qualifiers: frozenset[str]
     verbs: frozenset[str]
+    #: For a literal, the head nearest before it, or else one after it.
+    focus: str = ""
+    #: The noun just before the focus, as "staging" is in "staging server".
+    modifier: str = ""
 
 
 class Reading(Struct, frozen=True):
@@ -65,16 +72,19 @@ class Reading(Struct, frozen=True):
     negated: bool
     past: bool
     english: bool
+    #: Whether a value ends the sentence, but for a unit.
+    closes_on_value: bool
 
 
 @functools.lru_cache(maxsize=8192)
 def read(text: str) -> Reading:
     head = text[:_PARSED]
-    found = values.find(head)
-    tokens = tag(head, found)
+    every = values.find(head)
+    found = [value for value in every if not _is_address(head, value, every)]
+    tokens = [token for token in tag(head, every) if token.value is None or token.value in found]
     said = {lemma(t.word) for t in tokens if t.tag in ("noun", "verb") and t.word.isascii()} - lexicon.LIGHT_VERBS
     if len(text) > _PARSED or not text.isascii():
-        said |= {word for word in words.content(text) if len(text) > _PARSED or not word.isascii()}
+        said |= {word for word in words.content(text) if len(text) > _PARSED or _is_foreign(word)}
     verb = next((n for n, token in enumerate(tokens) if _is_finite(token)), None)
     lead = _last_segment(tokens[:verb]) if verb is not None else []
     person = next((_SUBJECTS[token.word] for token in lead if token.word in _SUBJECTS), "")
@@ -88,13 +98,25 @@ def read(text: str) -> Reading:
         subject=frozenset(token.value.key if token.value else lemma(token.word) for token in subject),
         slots=tuple((t.value, _frame_of(tokens, n)) for n, t in enumerate(tokens) if t.value and t not in subject),
         frame=_frame(tokens),
-        predicates=sum(any(map(_is_finite, clause)) for clause in _cut(tokens, {"and", "but", ";"})),
+        predicates=_predicates(tokens),
         has_verb=verb is not None,
         imperative=not person and not subject and _is_bare(first) and not _points(lead),
         negated=any(token.word in lexicon.NEGATIONS or token.word == "avoid" for token in _unprefaced(tokens)),
-        past=first in ("was", "were", "had", "did") or first in lexicon.PAST_FORMS or first.endswith("ed"),
+        past=first in ("was", "were", "had", "did") or first in lexicon.PAST_FORMS or bool(_PAST.search(first)),
         english=_is_english(tokens),
+        closes_on_value=bool(found) and found[-1].start > 0 and _is_unit(head[found[-1].end :]),
     )
+
+
+def _is_address(text: str, value: Value, found: list[Value]) -> bool:
+    """Whether a name only calls the listener: "Thanks, Ana!". In "Lyon, France" and in a list it does not."""
+    gaps = (gap for other in found for gap in (value.start - other.end, other.start - value.end))
+    if value.kind != "name" or " " in value.key or any(0 < gap <= len(", and ") for gap in gaps):
+        return False
+    before, after = text[: value.start], text[value.end :]
+    if not before:
+        return after.startswith(("!", ", I", ", you", ", when", ", we", ", it", ", that", ", now"))
+    return bool(_CALLS.search(before[-12:])) and after[:1] in ("", ".", "!", "?", ",")
 
 
 def tag(text: str, found: list[Value]) -> list[Token]:
@@ -104,9 +126,14 @@ def tag(text: str, found: list[Value]) -> list[Token]:
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         if token.tag == "noun" and _is_verb(token.word, previous, following, has_verb):
             token.tag = "verb"
-        has_verb = (has_verb or _is_finite(token)) and token.tag != "pause" and token.word not in _OPENERS
+        opens = token.tag == "pause" or token.word in _OPENERS
+        has_verb = not opens and (has_verb or _is_finite(token) or (token.tag == "verb" and _opens(previous)))
         previous = token
     return tokens
+
+
+def _opens(token: Token | None) -> bool:
+    return token is None or token.word in _OPENERS
 
 
 def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
@@ -135,17 +162,27 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
     if previous and previous.tag == "verb":
         return known and word.endswith("ing")
     if previous and previous.tag in ("noun", "value"):
+        if known and (word.endswith("ing") or before.endswith("s") or not has_verb) and (after in lexicon.PREPOSITIONS or not after):
+            return lemma(word) not in lexicon.ATTRIBUTES and after != "of" and following is not None
         if has_verb or after in lexicon.AUXILIARIES or after == "of":
             return False
         if following and following.tag == "noun" and lemma(after) in lexicon.VERBS and not after.endswith("ing"):
             return False
         governs = following is not None and (following.tag == "value" or after in lexicon.PREPOSITIONS)
-        return (known and lemma(word) not in lexicon.ATTRIBUTES) or word.endswith("ed") or (governs and word[-1] == "s")
+        return lemma(word) not in lexicon.ATTRIBUTES and (known or word.endswith("ed") or (governs and word[-1] == "s"))
     if before in ("i", "we", "he", "she", "they", "must", "should", "will", "never", "always", "please", "us"):
         return not word.endswith("ly")
     if before in ("am", "is", "are", "was", "were", "be", "been", "have", "has"):
         return word.endswith(("ing", "ed")) or word in lexicon.PAST_FORMS
-    return known and after not in lexicon.AUXILIARIES
+    return known and (after not in lexicon.AUXILIARIES or before == "you")
+
+
+def _is_unit(rest: str) -> bool:
+    return len(rest.split()) <= 1 and len(rest) <= (12 if rest.isascii() else 3)
+
+
+def _is_foreign(word: str) -> bool:
+    return not word.isascii() and not word[0].isdigit()
 
 
 def _is_finite(token: Token) -> bool:
@@ -165,23 +202,26 @@ def _points(lead: list[Token]) -> bool:
 def _is_english(tokens: list[Token]) -> bool:
     said = [token.word for token in tokens if token.word[-1:].isalpha()]
     known = sum(len(word) > 1 and lexicon.is_known(word) for word in said)
-    return known * 4 >= len(said) or (len(said) < 3 and all(map(str.isascii, said)))
+    return known * 4 >= len(said) or (len(said) < 3 + known and all(map(str.isascii, said)))
 
 
 def _unprefaced(tokens: list[Token]) -> list[Token]:
     """Without an opening "No,", which answers the other speaker and negates nothing."""
-    answers = len(tokens) > 1 and tokens[0].word == "no" and tokens[1].tag in ("pause", "function")
+    answers = len(tokens) > 1 and tokens[0].word == "no" and (tokens[1].tag != "noun" or tokens[1].word in ("worries", "problem"))
     return tokens[1:] if answers else tokens
 
 
-def _cut(tokens: list[Token], marks: set[str]) -> list[list[Token]]:
-    parts: list[list[Token]] = [[]]
+def _predicates(tokens: list[Token]) -> int:
+    """The verbs that are joined by "and" or "but", up to where a reason follows the first value."""
+    count, counted, valued = 0, False, False
     for token in tokens:
-        if token.word in marks:
-            parts.append([])
-        else:
-            parts[-1].append(token)
-    return parts
+        if valued and token.word in ("so", "because", "which", "as", "to"):
+            break
+        valued = valued or token.tag == "value"
+        if _is_finite(token) and not counted:
+            count, counted = count + 1, True
+        counted = counted and token.word not in ("and", "but", ";")
+    return count
 
 
 def _last_segment(tokens: list[Token]) -> list[Token]:
@@ -193,31 +233,65 @@ def _frame_of(tokens: list[Token], at: int) -> Frame:
     """The frame of the value `tokens[at]`: its own clause, or where that names nothing, all that leads up to it."""
     end = at + 1
     while end < len(tokens) and tokens[end].tag != "pause" and tokens[end].word not in _ASIDES:
-        if tokens[end].word == "to" and end + 1 < len(tokens) and tokens[end + 1].tag in ("verb", "noun"):
+        if tokens[end].word == "to" and end + 1 < len(tokens) and tokens[end + 1].tag == "verb":
             break
         end += 1
     start = at - len(_last_segment(tokens[:at]))
+    first = next(n for n in range(start, at + 1) if tokens[n].value)
+    # In "start logs with A and reports with B", each value has its own half.
+    start = max((n for n in range(first, at) if tokens[n].word == "and"), default=start)
     value = tokens[at].value
     # In "the flag `-x`" the noun only says what the literal is.
     labels = {at - 1, at + 1} if value and value.kind == "literal" else set()
-    for opens, skipped in ((start, labels), (0, labels), (0, set())):
-        frame = _frame([t for n, t in enumerate(tokens[opens:end], opens) if n not in skipped or t.tag != "noun"])
-        if frame.heads:
-            break
-    return frame
+    if at + 3 < len(tokens) and tokens[at + 1].word == "as" and tokens[at + 2].word == "the":
+        # "Use `x` as the key for sessions" goes on to what the value is for.
+        end = next((n for n in range(at + 3, len(tokens)) if tokens[n].tag == "pause"), len(tokens))
+        labels.add(at + 3)
+
+    def frame(opens: int, closes: int, skipped: set[int]) -> Frame:
+        return _frame([t for n, t in enumerate(tokens[opens:closes], opens) if n not in skipped or t.tag != "noun"])
+
+    tried = (frame(*where) for where in ((start, end, labels), (0, end, labels), (0, end, set())))
+    found = next((each for each in tried if each.heads), None) or frame(0, end, set())
+    if not value or value.kind != "literal":
+        return found
+    spans = [*_named_scope(tokens[:start]), (start, at), (0, at), (at, end)]
+    aside = labels | _places(tokens)
+    near = (frame(*where, aside) for where in spans)
+    nearest = next((each for each in near if each.focus), found)
+    return replace(found, focus=nearest.focus, modifier=nearest.modifier)
+
+
+def _named_scope(lead: list[Token]) -> list[tuple[int, int]]:
+    """In "When naming files, start the title with ...", it is still files that are named."""
+    verbs = (n for n, token in enumerate(lead) if token.tag == "verb" and lemma(token.word) in lexicon.ATTRIBUTES)
+    return [(n, next((m for m in range(n, len(lead)) if lead[m].tag == "pause"), len(lead))) for n in verbs][:1]
+
+
+def _places(tokens: list[Token]) -> set[int]:
+    """The words that only say where something is, or whose: "all tables in the schema" is about tables."""
+    inside: set[int] = set()
+    for n in range(2, len(tokens)):
+        owner = tokens[n - 1].word == "of" and lemma(tokens[n - 2].word) not in lexicon.ATTRIBUTES | lexicon.VAGUE
+        opens = (owner or tokens[n - 1].word in ("in", "within")) and tokens[n - 2].tag == "noun"
+        if (opens or n - 1 in inside) and (tokens[n].tag == "noun" or tokens[n].word in lexicon.DETERMINERS):
+            inside.add(n)
+    return inside
 
 
 def _frame(tokens: list[Token]) -> Frame:
-    heads: set[str] = set()
+    heads: list[str] = []
     qualifiers: set[str] = set()
     run: list[str] = []
+    modifier = ""
     for token in (*tokens, None):
         if token and token.tag == "noun":
             run.append(lemma(token.word))
         elif run:
             telling = [word for word in run if word not in _NOT_A_SUBJECT and word not in lexicon.ATTRIBUTES]
-            heads.update(telling[-1:])
+            heads.extend(telling[-1:])
+            modifier = "".join(telling[-2:-1]) if telling else modifier
             qualifiers.update(word for word in run if telling[-1:] != [word] and word not in lexicon.ATTRIBUTES)
             run = []
     verbs = {lemma(token.word) for token in tokens if token.tag == "verb"}
-    return Frame(frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs))
+    return Frame(frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs), "".join(heads[-1:]), modifier)

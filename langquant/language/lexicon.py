@@ -15,7 +15,7 @@ def lemma(word: str) -> str:
     return stem(_IRREGULAR.get(word, word))
 
 
-def _lemmas(words: str) -> frozenset[str]:
+def lemmas(words: str) -> frozenset[str]:
     return frozenset(map(lemma, words.split()))
 
 
@@ -61,14 +61,14 @@ FUNCTION_WORDS = (
 )
 
 #: Verbs that carry grammar or attitude, and leave the subject to the words around them.
-LIGHT_VERBS = _lemmas(
+LIGHT_VERBS = lemmas(
     """go get make take give come see say tell find think feel keep know want need try look seem sound mean put let
     help hope wish guess believe suppose remember forget ensure check show ask hear happen bring wait mind bet talk
     chat appreciate agree understand assist confirm search prefer hesitate worry mention note wonder imagine matter
     decide choose change switch insist suggest recommend discuss continue provide"""
 )
 #: Everyday verbs. One that opens a sentence in its bare form makes it an instruction.
-VERBS = LIGHT_VERBS | _lemmas(
+VERBS = LIGHT_VERBS | lemmas(
     """use start begin end stop finish add include remove delete drop keep avoid write rewrite read run build create
     set move call name follow apply send pay buy sell spend book reserve schedule cancel leave arrive depart travel
     visit stay live work play watch listen eat drink cook drive fly walk meet join learn teach study love enjoy hate
@@ -77,21 +77,23 @@ VERBS = LIGHT_VERBS | _lemmas(
     support handle reach cost sit stand wear catch fall break become stick limit allow require prefix suffix append
     declare define implement generate compare convert format sign treat assume consider cite print log raise throw
     offer locate serve contain depend belong expect miss remind maintain improve adopt utilize prepare push pull act
-    indent wrap sort skip ignore address refer spell round shorten expand simplify refactor compose produce edit"""
+    head document indent wrap sort skip ignore address refer spell round shorten expand simplify refactor compose produce edit"""
 )
 #: Verbs of a state that has one value at a time: to live in one place is to have left the other.
-EXCLUSIVE_VERBS = _lemmas(
+EXCLUSIVE_VERBS = lemmas(
     """live work cost start begin end finish use run set call name arrive depart leave expire stay store host base
     schedule locate prefer decide choose pick switch change move open close listen weigh"""
 )
+#: Of those, the ones that need no object to say what is meant: "I live in ...", "I work at ...".
+PERSONAL_STATES = lemmas("live work weigh")
 #: Verbs whose objects pile up: to like or add one thing says nothing against another.
-CUMULATIVE_VERBS = _lemmas(
+CUMULATIVE_VERBS = lemmas(
     """add include love enjoy hate support visit avoid know speak play watch read learn buy meet see try own join eat
     import install remove delete invite mention cite allow accept contain offer sell fix create write"""
 )
 
 #: Praise, feeling and politeness, which a later turn never needs.
-SENTIMENT = _lemmas(
+SENTIMENT = lemmas(
     """good great nice cool awesome amazing wonderful fantastic excellent perfect lovely fine glad happy excited
     exciting fun interesting incredible beautiful special important helpful best better bad tough hard easy crazy
     proud grateful thankful lucky welcome congrats congratulations luck pleasure inspiring inspired rewarding true
@@ -101,22 +103,22 @@ SENTIMENT = _lemmas(
     strong awhile unforgettable satisfying fulfilling blessed supportive encouragement appreciated productive"""
 )
 #: Nouns and adjectives so general that they place a sentence in no subject.
-VAGUE = _lemmas(
+VAGUE = lemmas(
     """thing stuff way time day life people person kind sort type part bit moment place world idea point question
     option choice detail information info problem issue reason example case fact side experience chance difference
     journey step progress effort challenge opportunity care rest sense deal ton bunch couple week month year today
     new old different next last first second third long short small whole certain specific particular various
     similar current previous following usual general main quick aside pic picture photo word goal dream support
-    assistance request total number preference concern thought advice tip impact future past forward habit"""
+    assistance request total number preference concern thought advice tip impact future past forward habit area"""
 )
 #: Nouns that name a side of something else, so that "invoice number" is about the invoice.
-ATTRIBUTES = _lemmas("name number value id")
+ATTRIBUTES = lemmas("name number value id date identifier")
 #: Everyday nouns and adjectives: they tell a subject, but a common one.
-COMMON = _lemmas(
+COMMON = lemmas(
     """family friend kid child children parent mom dad mother father wife husband son daughter brother sister man
     woman guy girl boy baby home house room door school class job team company business office project meeting group
-    community city town country area street car bus train ticket trip road food water money price book story game
-    music song movie film show art event party night morning afternoon evening weekend hour minute date health body
+    community city town country street car bus train ticket trip road food water money price book story game
+    music song movie film show art event party night morning afternoon evening weekend hour minute health body
     heart head hand eye face nature peace memory energy power light air line page list file code system process
     program data user task tool result report service product market practice standard rule order level form
     change need work plan growth skill knowledge success support value quality feedback resource environment culture

@@ -14,7 +14,7 @@ from langquant.language.lexicon import MONTHS, NUMBER_WORDS, WEEKDAYS
 _SMALL = rf"(?:\d{{1,2}}|{'|'.join(NUMBER_WORDS)})"
 _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in MONTHS) + "|sept"
 _DAY_PART = "(?:morning|afternoon|evening|night)"
-_CLOCK = rf"(?:[ap]\.?m\b|o['\"’ ]?clock(?: in the {_DAY_PART})?|in the {_DAY_PART}|at night)"
+_CLOCK = rf"(?:[ap]\.?m\b|o['\"’ ]?clock(?:\ in\ the\ {_DAY_PART})?|in\ the\ {_DAY_PART}|at\ night)"
 _NTH = r"\d{1,2}(?:st|nd|rd|th)"
 
 _TYPED = re.compile(
@@ -24,11 +24,11 @@ _TYPED = re.compile(
     |(?P<time>(?:(?:half|quarter)\ (?:past|to)\ {_SMALL}|\d\d?:\d\d)(?:\ ?{_CLOCK})?|{_SMALL}\ ?{_CLOCK}
         |{_DAY_PART}\ \d\d?(?::\d\d)?|noon|midnight)
     |(?P<date>\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{2,4}}|(?:{_NTH}|\d\d?)\ (?:of\ )?(?:{_MONTH}|(?:this|next)\ month)
-        |(?:{_MONTH})\.?\ (?:the\ )?(?:{_NTH}|\d\d?)|(?<=the\ ){_NTH}(?!\ (?!at|of|for|and|to|in|from|un|pl|if)[a-z])
+        |(?:{_MONTH})\.?\ (?:the\ )?(?:{_NTH}|\d\d?)|(?:(?<=the\ )|(?<=to\ )|(?<=on\ )){_NTH}(?!\ (?!(?:at|of|for|and|to|in|from|until|till|please|if|instead|though|or|but|with|then)\b)[a-z])
         |(?:the\ )?day\ after\ tomorrow|tomorrow|today|(?:{"|".join(WEEKDAYS)})s?|(?-i:{"|".join(MONTHS).title()})(?!\ I))
     |(?P<serial>\+?\d{{1,5}}(?:[ -]\d{{2,5}}){{2,5}}|v?\d+(?:\.\d+){{2,4}})
     |(?P<amount>[$€£¥]?(?:\d{{1,15}}(?:[.,]\d{{1,9}}){{0,4}}(?:%|[kmgt]b?|ms|[shx])?
-        |{"|".join(word for word in NUMBER_WORDS if word != "one")}))
+        |{"|".join(word for word in NUMBER_WORDS if word != "one")}|one(?=\ (?:day|night|hour|week|month|year|person))))
     |(?P<colour>{"|".join(sorted(lexicon.COLOURS))})
     )(?![A-Za-z0-9_])""",
     re.VERBOSE | re.IGNORECASE,
@@ -36,8 +36,9 @@ _TYPED = re.compile(
 _WORD = re.compile(r"(?:(?<!\S)(?:--?|[@#.~]?/|[@#.]))?\w+(?:[-./:'’]\w+)*[+#]{0,2}|&")
 # An identifier, a path, a flag or a version: not a word of any language.
 _IDENTIFIER = re.compile(r"_|^[-@#./~]|[a-z]{2}[./][a-z]|^[a-z]+[A-Z]|^[a-z].*\d")
-_PREVIOUS = re.compile(r"([a-z]+) (?:(?:the|a|an|next|this|on|about|around) ){0,2}$")
+_PREVIOUS = re.compile(r"(out of|[a-z]+) (?:(?:the|a|an|next|this|on|about|around) ){0,2}$")
 _FOLLOWING = re.compile(r"[ -]([^\W\d]+)")
+_PLACE = re.compile(r"\b(?:from|near|in|(?:go|going|get|head|heading|fly|flying|travell?ing) to) $")
 _DIGITS = re.compile(r"\d+")
 _SHAPE = re.compile(r"[^\W_]+")
 _NUMBER_IN_UNSPACED = re.compile(r"(?<=[\u3041-\u9fff])\d+(?:[.,]\d+)*")
@@ -46,7 +47,7 @@ _NUMBER_IN_UNSPACED = re.compile(r"(?<=[\u3041-\u9fff])\d+(?:[.,]\d+)*")
 _JOINERS = frozenset({"of", "the", "&", "de", "del", "la", "van", "von", "by"})
 #: What the word before a value says of its part: the two ends of a range or a journey never replace each other.
 _ROLES = (
-    dict.fromkeys(("from", "since", "starting", "leaving"), "from")
+    dict.fromkeys(("from", "since", "starting", "out of"), "from")
     | dict.fromkeys(("to", "until", "till", "through"), "to")
     | dict.fromkeys(("in", "near", "around", "at"), "in")
 )
@@ -63,9 +64,10 @@ class Value(Struct, frozen=True):
     role: str = ""
 
     def same(self, other: "Value") -> bool:
-        if self.kind == other.kind == "name":
-            return f" {self.key} " in f" {other.key} " or f" {other.key} " in f" {self.key} "
-        return self.key == other.key and (self.unit == other.unit or not (self.unit and other.unit))
+        if self.kind == "name" or other.kind == "name":
+            words = {self.kind, other.kind} <= {"name", "literal"}
+            return words and (f" {self.key} " in f" {other.key} " or f" {other.key} " in f" {self.key} ")
+        return (self.kind, self.key) == (other.kind, other.key) and (self.unit == other.unit or not (self.unit and other.unit))
 
 
 def find(text: str) -> list[Value]:
@@ -78,9 +80,25 @@ def find(text: str) -> list[Value]:
             found.append(_typed(text, match))
             at = match.end()
     found.extend(_names(text, at, len(text)))
+    found = _addresses(text, found)
     if not found:
         found.extend(Value("amount", number[0], *number.span()) for number in _NUMBER_IN_UNSPACED.finditer(text))
     return found
+
+
+def _addresses(text: str, found: list[Value]) -> list[Value]:
+    """Join the parts of "12 Mill Road #4" into one name."""
+    joined: list[Value] = []
+    for value in found:
+        last = joined[-1] if joined else value
+        between = text[last.end : value.start]
+        numbered = last.kind == "amount" and value.kind == "name" and " " in value.key and between == " "
+        door = last.kind == "name" and "#" in text[last.end : value.start + 1] and between.strip() in ("", "#")
+        if joined and ((numbered and last.key.isdigit() and len(last.key) > 1) or door):
+            joined[-1] = Value("name", text[last.start : value.end].lower(), last.start, value.end, "", last.role)
+        else:
+            joined.append(value)
+    return joined
 
 
 def _inside_word(text: str, match: re.Match[str]) -> bool:
@@ -100,7 +118,7 @@ def _typed(text: str, match: re.Match[str]) -> Value:
         case "date":
             month = next((month for month in MONTHS if re.search(rf"\b{month[:3]}", said)), "")
             day = _DIGITS.findall(said)
-            return Value("date", "-".join(day) or said.removeprefix("the "), start, end, month if day else "", role)
+            return Value("date", f"{'-'.join(day)}th" if day else said.removeprefix("the "), start, end, month if day else "", role)
         case "amount":
             following = _FOLLOWING.match(text, end)
             unit = following[1].lower() if following and following[1].lower() not in lexicon.FUNCTION_WORDS else ""
@@ -156,6 +174,9 @@ def _names(text: str, start: int, end: int) -> Iterator[Value]:
 def _is_name(text: str, word: re.Match[str]) -> bool:
     said = word[0]
     bare = re.split("['’]", said)[0].lower()
+    if text.islower():
+        # Without capitals, only its place shows a name: "going to vancouver".
+        return said.isalpha() and not lexicon.is_known(bare) and bool(_PLACE.search(text[max(word.start() - 14, 0) : word.start()]))
     if not said[0].isupper() or bare == "i" or said.lower().endswith(("n't", "n’t")) or "_" in said:
         return False
     before = text[max(word.start() - 6, 0) : word.start()].rstrip(" *_(")
@@ -167,7 +188,7 @@ def _is_name(text: str, word: re.Match[str]) -> bool:
     following = _FOLLOWING.match(text, word.end())
     if following and following[1][0].isupper() and following[1] != "I":
         return True
-    return not lexicon.is_known(bare) and not bare.endswith(("ing", "ly", "ed"))
+    return not lexicon.is_known(bare) and not bare.endswith(("ing", "ly", "ed", "ies", "tion", "ment", "ments", "ness"))
 
 
 def _name(text: str, run: list[re.Match[str]]) -> Value:
@@ -175,4 +196,9 @@ def _name(text: str, run: list[re.Match[str]]) -> Value:
         run = run[:-1]
     start, end = run[0].start(), run[-1].end()
     key = text[start:end].lower().removesuffix("'s").removesuffix("’s")
-    return Value("name", key, start, end, "", _role(text, start))
+    role, following = _role(text, start), _FOLLOWING.match(text, end)
+    # In "Spanish subtitles" the name is a kind of subtitle, and competes only with another.
+    noun = following[1] if following and not role and start else ""
+    if noun in lexicon.FUNCTION_WORDS or lexicon.lemma(noun) in lexicon.VERBS or noun.endswith(("ed", "ing")):
+        noun = ""
+    return Value("name", key, start, end, lexicon.lemma(noun), role)

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from langquant.language import acts, clauses, lexicon, spans
 from langquant.language.grammar import read
 from langquant.language.spans import Piece
@@ -10,7 +12,7 @@ from langquant.state import HEADER_FIELDS, Item
 from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Memory, is_users
 from langquant.updaters.rules.reply import OPTION_TURNS, is_offer, option_number
-from langquant.updaters.rules.revision import asks_for_others
+from langquant.updaters.rules.revision import asks_for_others, summed_up
 from langquant.updaters.rules.worth import FLOOR, is_telling, worth
 
 #: An answer opens a message, so only its first sentences are read as one.
@@ -56,7 +58,7 @@ def answers(memory: Memory, message: str) -> list[Keep | Drop]:
         if chosen := _choice(offered, piece):
             return chosen
     last = [item for item in offered if memory.age(item) == 0]
-    if any(asks_for_others(piece.text) for piece in pieces) and not acts.is_question(pieces[-1].text[:0]):
+    if any(asks_for_others(piece.text) for piece in pieces):
         return [Drop(item.id) for item in last if item.field == "open_threads" and item.expires is None]
     return [*_acceptance(memory, offered, pieces)] or _question_answered(last, pieces[0])
 
@@ -143,8 +145,14 @@ def _acceptance(memory: Memory, offered: list[Item], pieces: list[Piece]) -> lis
     asked = any(acts.is_question(item.text) or "confirm" in item.text for item in offers) and memory.age(offers[0]) == 0
     if not explicit and not (asked and re.match(r"(?i)\W*(yes|yeah|yep|yup|sure|ok|okay|correct|exactly|right|please)\b", opening)):
         return []
-    offers = [item for item in offers if item not in steps and " or " not in item.text and _adds(memory, item)]
-    return [_accepted(item, item.text, explicit or pieces[0]) for item in offers]
+    offers = [item for item in offers if item not in steps and " or " not in item.text]
+    covered = tuple(item.id for item in summed_up(memory, offers))
+    if covered:
+        offers = [item for item in offers if read(item.text).values]
+    if len(covered) < 2 and not any(_adds(memory, item) for item in offers):
+        return []
+    taken = (item for item in offers if covered or _adds(memory, item))
+    return [replace(_accepted(item, item.text, explicit or pieces[0]), replaces=covered) for item in taken]
 
 
 def _adds(memory: Memory, offer: Item) -> bool:

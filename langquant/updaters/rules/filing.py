@@ -79,15 +79,18 @@ _STANDING = cues(r"""
     (?:every|each|any) time|whenever
 """)
 _BINDS = cues(r"""
-    must(?! (?:be (?:so|really|such|a)|have been|feel|'ve))|mustn't|shall|(?:is|are) (?:required|forbidden|not allowed)
+    must(?! (?:be (?:so|really|such|an?)|have (?:been|had|a lot)|feel|say|admit)|'ve)|mustn't|shall|(?:is|are) (?:required|forbidden|not allowed)
     (?:is|are) (?:banned|mandatory|prohibited)|(?:has|have|needs?) to (?:be|stay|run|work|fit|support|use|end|start)
     should(?:n't| not| never| always| only| all)|(?:can't|cannot|may not) (?:use|exceed|spend|afford|go over|eat)
     at most|no (?:more|later|longer|less|fewer) than|(?:i'm|i am|is|are) allergic
 """)
 _ORDERS = cues(r"""
     (?:^|[,:] |please |you to |you |remember to |and )(?:always|never|only use|use only|avoid|do not|don't|stop \w+ing)
-    make sure|ensure|be sure to|^no (?!problem|worries|thanks?|way|need|i|that|it|not|the|actually)\w+
+    (?:^|[,:] |please |just |you to |and )(?:make sure|ensure|be sure to)|^no (?!problem|worries|thanks?|way|need|i|that|it|not|the|actually)\w+
 """)
+_ENCOURAGES = cues(r"(?:don't|do not|never) (?:ever )?(?:hesitate|worry|be afraid|be shy|give up|quit|get discouraged)")
+# The "must" of a guess about the listener: "That must be hard".
+_SURMISES = cues(r"^(?:that|it|this|they|those|you) (?:\w+ )?must (?:be|have|feel|take)|must (?:be|have) \w+!")
 _INSTRUCTS = cues(r"(?:want|need|like|expect) you to|should|please|remember to")
 _UNIVERSAL = cues(r"all|every|each|everywhere|throughout")
 _TASK = cues(r"""
@@ -168,15 +171,15 @@ def states_goal(text: str) -> bool:
 
 
 def _is_rule(text: str, reading: Reading) -> bool:
-    if reading.past:
+    if reading.past or _ENCOURAGES.search(text) or (_SURMISES.search(text) and not reading.values):
         return False
     directs = reading.imperative or acts.is_request(text) or bool(_INSTRUCTS.search(text))
     if _ORDERS.search(text) and (directs or not reading.has_verb or reading.person == "you"):
         return True
-    if _BINDS.search(text) or (_STANDING.search(text) and (directs or text.lower().startswith("from now"))):
+    if _BINDS.search(text) or (_STANDING.search(text) and (directs or reading.slots or text.lower().startswith("from now"))):
         return True
     if directs and reading.values and _UNIVERSAL.search(text):
         return True
     # "The logo should be green" lays something down; "that should be fun" and "I should go" do not.
     shapes = any(value.kind == "literal" and value.unit for value in reading.values)
-    return (" should " in text and bool(reading.subject)) or (directs and shapes and not acts.is_question(text))
+    return (" should " in text and bool(reading.subject) and reading.predicates == 1) or (directs and shapes and not acts.is_question(text))

@@ -1,10 +1,12 @@
 """The state as the rules look things up in it: each live item with its reading, newest first."""
 
 import functools
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
 
+from langquant.language import acts
 from langquant.language.grammar import Reading, read
 from langquant.language.values import Value
 from langquant.proposal import Keep
@@ -12,6 +14,8 @@ from langquant.state import Item, State
 
 #: About how many characters a token holds. The rules only size things with it: `budget.fit` does the counting.
 CHARACTERS_A_TOKEN = 3.5
+
+_ASKS_FOR_DETAIL = re.compile(r"\b(?:(?:what|how)(?! about| does| do(?:es)? that)|where|when|which|who)\b", re.IGNORECASE)
 
 
 class Candidate(Struct, frozen=True):
@@ -33,6 +37,12 @@ class Memory:
     def terms(self) -> frozenset[str]:
         """Every word and value that a lasting item says."""
         return frozenset().union(*[reading.terms for _, reading in self.lasting])
+
+    @functools.cached_property
+    def was_asked(self) -> bool:
+        """Whether the last reply asked for a detail, so that a value in the message is news and no change."""
+        asked = (item.text for item, _ in self.recent(1) if not is_users(item) and acts.is_question(item.text))
+        return any(map(_ASKS_FOR_DETAIL.search, asked))
 
     def age(self, item: Item) -> int:
         """0 for an item of the last exchange."""

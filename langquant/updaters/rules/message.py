@@ -10,6 +10,7 @@ from langquant.proposal import Keep
 from langquant.state import HEADER_FIELDS
 from langquant.updaters.rules import blocks, filing
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
+from langquant.updaters.rules.revision import is_wish
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: What a statement is worth by its field, against a fact.
@@ -18,12 +19,13 @@ _WEIGHTS = {"decisions": 1.5, "constraints": 1.5, "vocabulary": 1.5, "subgoals":
 _RULE_FLOOR = 0.25
 #: People ask later about what they told of themselves, less about their remarks on the listener or on the world.
 _OWN, _REMARK = 1.0, 0.6
+#: The day on which it was said is shown beside a relative date, and must not price the item out.
+_DATED = 1.3
 #: A list item with at most this many characters is a bare value, which needs the line that introduces it.
 _BARE_ITEM = 40
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|i)\b")
 _SECOND_PERSON = re.compile(r"\b[Yy]ou(?:rs?)?\b")
-_ADDRESS = re.compile(r"(?:, |^(?:Hey|Hi|Hello|Thanks|Bye|Congrats) )[A-Z][a-z]+(?=[.!?]*$|,)")
 
 
 def candidates(memory: Memory, message: str) -> list[Candidate]:
@@ -95,11 +97,16 @@ def _list_end(pieces: list[Piece], at: int, *, whole: bool) -> int:
 
 def _continues(message: str, piece: Piece, following: Piece) -> bool:
     """Whether `following` tells more of the someone that `piece` brought up: "I have a sister. She is a nurse."."""
-    if following.kind != "sentence" or following.end - piece.start > spans.MAX_PROSE // 2:
+    if following.kind != "sentence" or following.end - piece.start > spans.MAX_PROSE * 0.6:
         return False
     if message[piece.end : following.start].strip(" ") or "?" in (piece.text[-1], following.text[-1]):
         return False
-    return following.text.startswith(("He ", "She ", "His ", "Her ")) and worth(read(following.text)) >= _RULE_FLOOR
+    before, after = read(piece.text), read(following.text)
+    if following.text.startswith(("He ", "She ", "His ", "Her ")):
+        return worth(after) >= _RULE_FLOOR
+    # "End them with `_id`" does not say what is to be ended.
+    bare = any(value.kind == "literal" and not frame.focus for value, frame in after.slots)
+    return bare and bool(before.frame.heads) and not any(value.kind == "literal" for value in before.values)
 
 
 def _joined(message: str, first: Piece, last: Piece) -> Piece:
@@ -108,7 +115,7 @@ def _joined(message: str, first: Piece, last: Piece) -> Piece:
 
 def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candidate]) -> Candidate:
     text = piece.text
-    reading = read(_ADDRESS.sub("", text) if _is_chatty(text) else text)
+    reading = read(text)
     question = acts.is_question(text)
     if not labelled and not question and (defined := filing.definition(piece)):
         term, meaning = defined
@@ -122,11 +129,14 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
     if not labelled and says_enough < _RULE_FLOOR:
         field = "facts"
     value = worth(reading, memory.terms) * _WEIGHTS.get(field, _standpoint(text, reading))
+    if reading.values and acts.has_relative_date(text):
+        value *= _DATED
     if question and field == "facts" and not _tells(text, reading):
         # The reply's items answer it, so the next turn needs it too.
         keep = Keep(field, text, "user", (piece.span,), round(value, 2), lifetime=1)
         return Candidate(keep, says_enough >= _RULE_FLOOR and not is_known(memory, reading))
-    kept = bool(labelled) or says_enough >= FLOOR or not reading.english
+    exclaims = text.endswith("!") and not (reading.has_verb or reading.values)
+    kept = bool(labelled) or (says_enough >= FLOOR and not exclaims) or not reading.english
     if kept and is_known(memory, reading):
         # Said again as a rule, a fact becomes one.
         kept = field in ("decisions", "constraints") and not any(
@@ -136,15 +146,9 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
     return Candidate(Keep(field, text, "user", (piece.span,), round(max(value, 0.01), 2)), kept)
 
 
-def _is_chatty(text: str) -> bool:
-    """Whether a name set off by a comma is the listener's, and not the second half of "Lyon, France"."""
-    found = _ADDRESS.search(text)
-    return found is not None and not text[: found.start()].rpartition(" ")[2][:1].isupper()
-
-
 def _tells(text: str, reading: Reading) -> bool:
     """Whether a question also tells something: "Can you book it for 5 pm?"."""
-    return bool(reading.values) and acts.can_settle(text) or any(value.role or value.kind != "name" for value in reading.values) and not reading.past
+    return bool(reading.values) and (is_wish(text) or not _SECOND_PERSON.search(text))
 
 
 def _standpoint(text: str, reading: Reading) -> float:

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from langquant.budget import SHORT_LIVED_SHARE
 from langquant.language import acts, clauses, spans
 from langquant.language.grammar import Reading, read
@@ -11,7 +13,8 @@ from langquant.state import Exchange
 from langquant.updaters.rules import blocks
 from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
-from langquant.updaters.rules.revision import contradicts
+from langquant.updaters.rules.frames import contradicts
+from langquant.updaters.rules.revision import is_wish
 from langquant.updaters.rules.worth import FLOOR, is_telling, worth
 
 #: How many later turns see a list of options.
@@ -19,7 +22,7 @@ OPTION_TURNS = 3
 #: How many sentences of one reply may last, and one more for each so many tokens of budget.
 _LASTING, _TOKENS_FOR_ONE_MORE = 2, 1500
 #: What the assistant's words are worth against the user's: when asked for, and when volunteered.
-_ANSWER, _ASIDE = 0.6, 0.25
+_ANSWER, _ASIDE = 0.5, 0.25
 #: A sentence of the reply lasts only if what is new in it is worth this much.
 _NEWS = 0.55
 #: Only so many pieces of a reply are read as candidates. The rest is still part of an artifact.
@@ -37,7 +40,7 @@ _REWORK = cues(r"""
 _OFFERS = cues(r"""
     (?:how|what) about|recommend|suggest|propose|you (?:should|could|might|may)|we (?:should|could)|i(?:'d| would) (?:use|go)
     (?:shall|should) (?:i|we)|(?:would|do) you (?:like|want)|want me to|i can|let's|confirm|verify|^try|^consider|^use
-    ^(?:so,? )?you(?:'d| would)? (?:want|like|need)|correct\?|right\?
+    ^(?:(?:ok|so),? )*you(?:'d| would)? (?:want|like|need)|^you(?:'ll| will| are)|correct\?|right\?|^would .*\?
 """)
 _PRESENTS = cues(r"i(?:'ve| have)? (?:found|located|have)|there(?:'s| is)|(?:is|'s) (?:also )?(?:an?|one)|available")
 _RECALLS = cues(r"""
@@ -77,7 +80,10 @@ def candidates(memory: Memory, exchange: Exchange, told: list[Reading]) -> list[
 
 def is_offer(text: str) -> bool:
     """Whether the assistant's `text` puts something to the user, to take or leave."""
-    return bool(_OFFERS.search(text) or (_PRESENTS.search(text) and read(text).values and not _OWN_LIFE.search(text)))
+    if _OFFERS.search(text):
+        return True
+    named = any(value.kind != "amount" for value in read(text).values)
+    return named and bool(_PRESENTS.search(text)) and not _OWN_LIFE.search(text)
 
 
 def option_number(text: str) -> int:
@@ -107,6 +113,10 @@ def _composed(exchange: Exchange, prose: list[Piece], options: list[Candidate]) 
     return Piece(body[0].start, body[-1].end, text) if worth(read(text)) >= _NEWS else None
 
 
+def _asks(piece: Piece) -> bool:
+    return acts.is_question(piece.text) or read(piece.text).imperative or is_wish(piece.text)
+
+
 def _asking(message: str) -> list[Piece]:
     """A request stands at the start or the end of a message, around whatever was pasted."""
     return [clauses.trim(piece) for part in (message[:500], message[500:][-500:]) for piece in spans.split(part)]
@@ -130,6 +140,7 @@ def _options(memory: Memory, reply: str, prose: list[Piece]) -> list[Candidate]:
 def _sentences(memory: Memory, exchange: Exchange, prose: list[Piece], told: list[Reading]) -> list[Candidate]:
     recalls = bool(_ASKS_TO_RECALL.search(exchange.user))
     refuses = acts.refuses(exchange.assistant)
+    asked = any(map(_asks, _asking(exchange.user)))
     parts = [clauses.trim(part) for piece in prose for part in spans.sentences(piece)]
     known = memory.terms.union(*(reading.terms for reading in told))
     news = {part: _news(memory, part, known, told) for part in parts}
@@ -140,14 +151,14 @@ def _sentences(memory: Memory, exchange: Exchange, prose: list[Piece], told: lis
         text = part.text
         offer, question = is_offer(text), acts.is_question(text)
         field = "open_threads" if offer or question else "facts"
-        value = round(max(news[part], FLOOR) * (_ASIDE if _OWN_LIFE.search(text) else _ANSWER), 2)
+        value = round(max(news[part], FLOOR) * (_ASIDE if _OWN_LIFE.search(text) or not (asked or offer) else _ANSWER), 2)
         if part in lasting and (not question or (offer and read(text).values)):
             found.append(Candidate(Keep(field, text, "assistant", (part.span,), value), True))
             continue
         # What the next message may answer or point at: the closing question, an offer, the gist.
-        needed = (question and part in parts[-2:]) or (offer and not refuses) or (part is parts[0] and news[part] > 0)
+        needed = (question and part in parts[-2:]) or (offer and not refuses) or (part is parts[0] and news[part] > 2 * FLOOR)
         keep = Keep(field, text, "assistant", (part.span,), value, lifetime=1)
-        found.append(Candidate(keep, needed and worth(read(text)) >= FLOOR))
+        found.append(Candidate(keep, needed and (question or worth(read(text)) >= FLOOR)))
     return found
 
 
@@ -163,5 +174,5 @@ def _news(memory: Memory, piece: Piece, known: frozenset[str], told: list[Readin
     if any(contradicts(old, reading) for old in (*told, *users)):
         return 0
     values = tuple(v for v in reading.values if v.key in fresh and not any(says(old, v) for old in told))
-    news = worth(Reading(**{**{f: getattr(reading, f) for f in reading.__struct_fields__}, "values": values, "words": reading.words & fresh}))
+    news = worth(replace(reading, values=values, words=reading.words & fresh))
     return news if values or not reading.english else news * 0.6

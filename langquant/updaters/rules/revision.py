@@ -1,38 +1,68 @@
 """Which live items a new statement supersedes.
 
-A stale item is followed by its correction, while an item replaced in error is lost to the model. So in doubt both
-stay, and an item is never given up for one of its values while it is the only one to hold another.
+An item is never given up for one of its values while it is the only one to hold another.
 """
 
+import enum
 import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from langquant.language import acts, lexicon
-from langquant.language.grammar import Frame, Reading, read
+from langquant.language.grammar import Reading, read
 from langquant.language.values import Value
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item
+from langquant.updaters.rules import frames
 from langquant.updaters.rules.filing import cues, is_style, style_sides
 from langquant.updaters.rules.memory import Memory, is_users, says
-from langquant.updaters.rules.worth import is_telling
+from langquant.updaters.rules.worth import is_rare, is_telling
 
 #: How many turns back a correction that names no subject ("make it 5 pm") can reach.
 REACH = 7
+#: Such a correction is short. A longer sentence has a subject of its own.
+_ELLIPTICAL = 120
+#: Fields whose items are replaced by what they are, not by what they say.
+_KEYED_FIELDS = (*HEADER_FIELDS, "artifacts", "vocabulary")
 
 _CORRECTS = cues(r"""
-    ^\W*(?:no|nope|wait|oops|sorry)(?! problem| worries| thank)|instead|rather|actually|correction|second thoughts?
-    i meant?|make (?:it|that|this)|(?:chang|switch|reschedul|postpon|modif|updat)(?:e|ed|es|ing|y)?|my mistake
-    (?:mov|push)(?:e|ed)? (?:\w+ ){0,3}to|scratch that|(?:how|what) about|what if|different|after all
+    (?:^|[.!?] ?)\W*(?:no|nope|nah|wait|hold on|oops|(?:i'm )?sorry)(?=[,.!]| i | actually| make)|instead|actually|correction
+    (?:i'd|would) rather|second thoughts?|i meant|make (?:it|that|this) (?:for|from|on|at|an?|one|\d\w*|(?-i:[A-Z])\w+)
+    (?:chang|switch|reschedul|postpon|modif|updat|adjust)(?:e|ed|ing|y)? (?:it|that|this|the|my|to|of plans?)|my mistake
+    changed? my mind|make the \w+ (?:for|on|at)
+    (?:mov|push)(?:e|ed)? (?:\w+ ){0,3}to|scratch that|after all|make (?:it|that) (?:two|three|four|five|six)
 """)
 _ASKS_FOR_OTHERS = cues(r"""
-    (?:any|some|what|which|are|few|see|find|me) others?|another|(?:anything|something|what|who|where) else|again
-    other \w+s|more (?:options|choices|ideas)|alternatives?|try
+    (?:any|some|what|which|few|see|find|me|about|there|for|like) (?:others?|another)|(?:anything|something|what|who) else
+    (?:try|check|look|search) (?:\w+ ){0,4}again|(?:more|other|additional) (?:options?|choices|ideas|suggestions)|alternatives?
+    (?:a|something) different|try another
 """)
-_NOW = cues(r"now|these days|nowadays|new|any ?more")
-_DISMISSES = cues(r"instead of|rather than|in place of|no longer|replace|, not|(?:switch|chang|mov|migrat)\w* (?:\w+ ){0,3}from")
+_WISHES = cues(r"""
+    (?:i|we)(?:'d| would| will|'ll| do)? (?:\w+ ){0,2}(?:want|need|like|prefer)|(?:can|could|would|may) (?:you|i|we)
+    (?:i|we)(?:'m|'re| am| are|'ll be| will be) (?:\w+ing|free|available)|is there|^(?:please|let's|try|find|search|look|check|book|get|make|show|start(?:ing)?|from|until)
+    (?:how|what) about|what if|looking for
+""")
+_WHAT_ABOUT = cues(r"^(?:how|what) about")
+_ADDS = cues(r"also|too|as well|another|additional|second|then|after that|afterwards|return(?:ing)?|back|both|plus")
+_NOW = cues(r"now(?! on)|these days|nowadays|new|any ?more")
+_DISMISSES = cues(r"""
+    instead of|rather than|in place of|no longer|replace|(?<=, )not|(?:switch|chang|mov|migrat)\w* (?:\w+ ){0,3}from
+""")
 _DISMISSED_UNTIL = re.compile(r"[,;]|\.(?!\w)| (?:to|with|for|as|because|since|and|but) |$")
 _FINISHED = cues(r"done|finished|completed?|fixed|resolved|solved|shipped|merged|sorted")
+
+
+class Cue(enum.IntEnum):
+    """How plainly the message says that it changes something."""
+
+    NONE = 0
+    #: It makes a wish, but in answer to a question, which may have asked for just that.
+    ANSWER = 1
+    #: It makes a wish of its own accord.
+    WISH = 2
+    #: It asks for something else.
+    OTHER = 3
+    PLAIN = 4
 
 
 class Revision(Struct, frozen=True):
@@ -42,59 +72,85 @@ class Revision(Struct, frozen=True):
     outdated: tuple[Value, ...] = ()
 
 
-def corrects(text: str) -> bool:
-    return bool(_CORRECTS.search(text))
+def cue_of(memory: Memory, statement: str, context: str) -> Cue:
+    """`context` is the statement with the words around it that say nothing by themselves."""
+    if _CORRECTS.search(context):
+        return Cue.PLAIN
+    if asks_for_others(context) or _WHAT_ABOUT.search(statement):
+        return Cue.OTHER
+    if not is_wish(statement) or _ADDS.search(context):
+        return Cue.NONE
+    return Cue.ANSWER if memory.was_asked else Cue.WISH
+
+
+def is_wish(text: str) -> bool:
+    return bool(_WISHES.search(text))
 
 
 def asks_for_others(text: str) -> bool:
     return bool(_ASKS_FOR_OTHERS.search(text))
 
 
-def revisions(memory: Memory, text: str, field: str, *, cued: bool) -> list[Revision]:
-    """What the user's statement `text` supersedes; `cued` if its message says that something is being corrected."""
-    new = read(text)
+def revisions(memory: Memory, text: str, field: str, cue: Cue) -> list[Revision]:
+    """What the user's statement `text` supersedes, each item once."""
     if is_style(text):
         sides = style_sides(text)
         styles = (item for item, _ in memory.lasting if item.field in ("style", "constraints") and is_style(item.text))
         return [Revision(item) for item in styles if style_sides(item.text) <= sides and item.text != text]
-    dismissed = _dismissed(text)
-    marked = corrects(text) or bool(_NOW.search(text))
+    new, dismissed = read(text), _dismissed(text)
+    found = list(_explicit(memory, text, field, dismissed, marked=cue is Cue.PLAIN or bool(_NOW.search(text))))
+    if cue and not new.past and len(text) <= _ELLIPTICAL:
+        placed = {value.kind for each in found if each.item.sources[0].speaker == "user" for value in each.outdated}
+        loose = [value for value, _ in new.slots if value.kind not in placed and value.key not in dismissed]
+        found += [each for value in loose if (each := _elliptical(memory, new, value, cue))]
+    outdated: dict[Item, tuple[Value, ...]] = {}
+    for each in (*found, *(echo for each in found for echo in _echoes(memory, each))):
+        outdated[each.item] = (*outdated.get(each.item, ()), *each.outdated)
+    return [Revision(item, values) for item, values in outdated.items()]
+
+
+def summed_up(memory: Memory, summary: list[Item]) -> list[Item]:
+    """The recent items of which the offers that the user accepts repeat or overrule every value."""
+    readings = [read(item.text) for item in summary]
+    values = [value for reading in readings for value in reading.values]
+    terms = frozenset().union(*(reading.terms for reading in readings))
     found = []
-    for item, old in memory.sharing(new.terms):
-        if item.field in (*HEADER_FIELDS, "artifacts", "vocabulary") or item.expires is not None or item.waiting:
+    for item, old in memory.recent(2 * REACH):
+        plain = item.sources[0].speaker == "assistant" or _is_wished(item, old)
+        if item in summary or item.expires is not None or item.field in _KEYED_FIELDS or not plain or not old.values:
             continue
-        rule = field == item.field == "constraints"
-        if changed := _changed(old, new, marked=marked or cued, rule=rule):
-            found.append(Revision(item, changed))
-        elif dismissed and _is_dismissed(old, new, dismissed, memory.age(item)):
-            found.append(Revision(item, tuple(value for value in old.values if value.key in dismissed)))
-        elif _is_reversed(old, new) or (marked and _is_restated(old, new)) or _is_closed(item, old, text, field):
-            found.append(Revision(item, old.values))
-    if cued and not new.past:
-        settled = {value.kind for revision in found for value in revision.outdated}
-        found.extend(_elliptical(memory, new, [v for v, _ in new.slots if v.kind not in settled and v.key not in dismissed]))
+        left = [value for value in old.values if not any(says(reading, value) for reading in readings)]
+        rest = [word for word in old.words - terms if is_rare(word)]
+        if len(rest) > 1 or old.negated or item.waiting:
+            continue
+        related = len(left) < len(old.values) or (memory.age(item) < REACH and not (old.frame.heads - terms and rest))
+        if related and all(any(_overrules(after, value, old) for after in values) for value in left):
+            found.append(item)
     return found
 
 
-def contradicts(old: Reading, new: Reading) -> bool:
-    """Whether `new` gives another value for what `old` is about, or says the opposite."""
-    return bool(_changed(old, new, marked=False, rule=False)) or _is_reversed(old, new)
+def _overrules(after: Value, before: Value, old: Reading) -> bool:
+    if says(old, after) or not frames.competes(before, after):
+        return False
+    if before.kind in ("date", "time", "amount"):
+        return before.role != "to" or after.role == "to"
+    return before.role == after.role != ""
 
 
-def echoes(memory: Memory, revision: Revision) -> Iterator[Revision]:
-    """The later items that only repeat a value that has just changed."""
-    since = memory.age(revision.item)
-    for item, reading in memory.recent(min(since, REACH) + 1):
-        if item is not revision.item and item.field not in (*HEADER_FIELDS, "artifacts") and not item.waiting:
-            repeated = tuple(value for value in reading.values if any(map(value.same, revision.outdated)))
-            if repeated and (item.sources[0].speaker == "assistant" or not reading.subject):
-                yield Revision(item, repeated)
-
-
-def orphans(revision: Revision, others: Iterable[Reading]) -> list[Value]:
-    """The values of the item that did not change, and that none of `others` says."""
-    old = read(revision.item.text)
+def orphans(memory: Memory, revision: Revision, others: Iterable[Reading]) -> list[Value]:
+    """The values of the item that still hold, and that none of `others` says."""
+    item, old = revision.item, read(revision.item.text)
     left = [value for value, _ in old.slots if not any(map(value.same, revision.outdated))]
+    if left and item.field == "constraints":
+        later = (new for other, new in memory.sharing(old.terms) if other.id > item.id and other.field == item.field)
+        gone = {value for new in later for value in frames.changed(old, new, rule=True)}
+        # The "Python" of "in Python code" only says where the rule applies.
+        left = [value for value in left if value not in gone and not (value.kind == "name" and value.unit)]
+    elif left and _is_wished(item, old):
+        later = [new for other, new in memory.recent(REACH) if other.id > item.id and _is_wished(other, new)]
+        changes = [value for new in later for value, _ in new.slots if value.kind != "name"]
+        # One of a thing goes without saying.
+        left = [v for v in left if v.key != "1" and not any(_overrules(after, v, old) for after in changes)]
     # In "Lyon, France" the second name is a part of the first.
     left = [value for value in left if not any(0 < value.start - gone.end <= 2 for gone in revision.outdated)]
     for reading in others:
@@ -102,74 +158,34 @@ def orphans(revision: Revision, others: Iterable[Reading]) -> list[Value]:
     return left
 
 
-def _changed(old: Reading, new: Reading, *, marked: bool, rule: bool) -> tuple[Value, ...]:
-    """The values of `old` for which `new` gives another in the same frame."""
-    if old.negated or new.negated or (not marked and (old.past or new.past) and not _decides(old)):
-        return ()
-    if not (old.english and new.english):
-        return _changed_number(old, new)
-    named = {value.key for value in (*old.values, *new.values)}
-    if old.subject & named != new.subject & named or (old.subject ^ new.subject) & {"his", "her", "their"}:
-        return ()
-    if not rule and not marked and (old.person != new.person or new.person in ("he", "she", "they", "it")):
-        return ()
-    changed = [
-        before
-        for before, was in old.slots
-        for after, now in new.slots
-        if _competes(before, after) and not says(new, before) and not says(old, after)
-        if _same_frame(was, now, marked=marked, rule=rule, shaped=after.kind == "literal" and bool(after.unit))
-        if now.heads or new.subject or (was.verbs & now.verbs & lexicon.EXCLUSIVE_VERBS and new.person == old.person == "i")
-    ]
-    # Two differences tell of two things: "Ben's flight is on Monday", "Ana's flight is on Friday".
-    differing = [value for value, _ in old.slots if not says(new, value)]
-    added = [value for value, _ in new.slots if not says(old, value)]
-    return tuple(dict.fromkeys(changed)) if marked or min(len(differing), len(added)) == 1 else ()
+def _explicit(memory: Memory, text: str, field: str, dismissed: frozenset[str], *, marked: bool) -> Iterator[Revision]:
+    """The items whose subject `text` names."""
+    new = read(text)
+    for item, old in memory.sharing(new.terms | new.frame.verbs & lexicon.PERSONAL_STATES):
+        if item.field in _KEYED_FIELDS or item.expires is not None or item.waiting:
+            continue
+        if changed := frames.changed(old, new, marked=marked, rule=field == item.field == "constraints"):
+            # A second predicate ("lives in Porto and works nights") is a fact of its own.
+            if old.predicates <= max(new.predicates, len(old.slots)):
+                yield Revision(item, changed)
+        elif dismissed and _is_dismissed(old, new, dismissed, memory.age(item)):
+            yield Revision(item, tuple(value for value in old.values if value.key in dismissed))
+        elif frames.reverses(old, new) or (marked and frames.rewords(old, new)) or _closes(text, field, item):
+            yield Revision(item, ())
 
 
-def _decides(reading: Reading) -> bool:
-    return not reading.frame.verbs.isdisjoint(map(lexicon.lemma, ("decide", "agree", "choose")))
-
-
-def _changed_number(old: Reading, new: Reading) -> tuple[Value, ...]:
-    """Without the language's grammar, only this is safe: the same words around another number, which is not first."""
-    if old.words != new.words and len({word for word in old.words ^ new.words if not word[0].isdigit()}) > 0:
-        return ()
-    if len(old.values) != len(new.values) or not old.values:
-        return ()
-    *same, (before, after) = zip(old.values, new.values, strict=True)
-    counts = before.kind != "name" and before.start > 0 and _competes(before, after) and not before.same(after)
-    return (before,) if counts and all(first.same(second) for first, second in same) else ()
-
-
-def _competes(before: Value, after: Value) -> bool:
-    """Whether the two could be values of one thing."""
-    if before.kind != after.kind:
-        return {before.kind, after.kind} == {"name", "literal"} and not (before.unit or after.unit)
-    if {before.role, after.role} == {"from", "to"}:
-        return False
-    return before.unit == after.unit or before.kind == "date"
-
-
-def _same_frame(was: Frame, now: Frame, *, marked: bool, rule: bool, shaped: bool) -> bool:
-    if was.heads != now.heads and not (marked and was.heads and now.heads and (was.heads <= now.heads or now.heads <= was.heads)):
-        return False
-    if was.qualifiers - now.qualifiers and now.qualifiers - was.qualifiers:
-        return False
-    if was.qualifiers != now.qualifiers and not (marked or shaped):
-        return False
-    if (was.verbs | now.verbs) & lexicon.CUMULATIVE_VERBS and not (marked and not rule):
-        acting = was.verbs & now.verbs & lexicon.CUMULATIVE_VERBS
-        if acting or not shaped:
-            return False
-    before, after = was.verbs - lexicon.LIGHT_VERBS, now.verbs - lexicon.LIGHT_VERBS
-    if shaped or (marked and not (before and after)):
-        return True
-    if not before and not after:
-        return was.verbs == now.verbs and was.verbs <= lexicon.EXCLUSIVE_VERBS
-    shared = before & after
-    moves = marked and not after.isdisjoint(map(lexicon.lemma, ("move", "set", "schedule")))
-    return moves or bool(shared if marked or rule else shared & lexicon.EXCLUSIVE_VERBS)
+def _echoes(memory: Memory, revision: Revision) -> Iterator[Revision]:
+    """The recent items that only repeat a value that has just changed."""
+    for item, reading in memory.recent(REACH if revision.outdated else 0):
+        if item.field not in _KEYED_FIELDS and not item.waiting:
+            repeated = tuple(value for value in reading.values if any(map(value.same, revision.outdated)))
+            if repeated and (item.sources[0].speaker == "assistant" or _is_wished(item, reading)):
+                yield Revision(item, repeated)
+    # A literal is exact enough that a remark on it is out of date with it, however long ago it was made.
+    literals = [value for value in revision.outdated if value.kind == "literal"]
+    for item, reading in memory.sharing(frozenset(value.key for value in literals)):
+        if item.field == "facts" and item.id > revision.item.id and not reading.negated:
+            yield Revision(item, tuple(value for value in reading.values if any(map(value.same, literals))))
 
 
 def _dismissed(text: str) -> frozenset[str]:
@@ -183,76 +199,80 @@ def _dismissed(text: str) -> frozenset[str]:
 
 
 def _is_dismissed(old: Reading, new: Reading, dismissed: frozenset[str], age: int) -> bool:
-    if old.negated or not dismissed <= old.terms or _differ_in_subject(old, new):
+    if old.negated or frames.is_event(old) or not dismissed <= old.terms:
         return False
-    rest = {term for term in old.terms - dismissed if is_telling(term)}
-    wanted = {value.key for value in new.values} - dismissed
-    if wanted and wanted <= old.terms:
+    if old.subject and new.subject and not (old.subject <= new.terms or new.subject <= old.terms):
         return False
-    return len(rest & new.terms) * 2 >= len(rest) or (age < REACH and len(rest) <= 3 and not old.past)
-
-
-def _differ_in_subject(old: Reading, new: Reading) -> bool:
-    return bool(old.subject and new.subject) and not (old.subject <= new.terms or new.subject <= old.terms)
-
-
-def _is_reversed(old: Reading, new: Reading) -> bool:
-    """ "Do not use Redis" and "You can use Redis now"."""
-    if old.negated == new.negated or old.person in ("he", "she", "they") or old.past != new.past:
+    if frames.telling(new) <= old.terms and not new.negated:
         return False
-    before, after = ({term for term in reading.terms if is_telling(term)} for reading in (old, new))
-    return before == after and (len(before) > 1 or old.frame.verbs == new.frame.verbs) and bool(before)
+    rest = frames.telling(old) - dismissed
+    return bool(rest or old.values) and (len(rest & new.terms) * 2 >= len(rest) or (age < REACH and len(rest) <= 2))
 
 
-def _is_restated(old: Reading, new: Reading) -> bool:
-    """The same subject and verb with another ending, where neither ending is a value of a known kind."""
-    if old.slots or new.slots or old.predicates > 1 or old.negated or new.negated:
-        return False
-    before, after = old.frame.verbs - lexicon.LIGHT_VERBS, new.frame.verbs - lexicon.LIGHT_VERBS
-    if before != after or before & lexicon.CUMULATIVE_VERBS or old.words <= new.words:
-        return False
-    if old.subject or new.subject:
-        return old.subject == new.subject
-    return bool(before) and len(old.words & new.words) * 2 >= len(old.words) and (_decides(old) or not old.past)
-
-
-def _is_closed(item: Item, old: Reading, text: str, field: str) -> bool:
-    """A task that is reported done, or a question that is now decided."""
+def _closes(text: str, field: str, item: Item) -> bool:
+    """Whether `text` reports the task `item` done, or decides the question `item`."""
     if item.field not in ("subgoals", "open_threads", "uncertainties") or not is_users(item):
         return False
-    new = read(text)
-    closes = bool(_FINISHED.search(text)) if item.field == "subgoals" else field in SETTLED_FIELDS
-    about = old.frame.heads | {value.key for value in old.values}
-    return closes and not new.negated and not acts.is_question(text) and len(about & new.terms) * 2 > len(about) - (item.field != "subgoals") > -1 and bool(about & new.terms)
+    old, new = read(item.text), read(text)
+    about = old.frame.heads.union(value.key for value in old.values)
+    if new.negated or not about & new.terms or acts.is_question(text):
+        return False
+    if item.field == "subgoals":
+        return bool(_FINISHED.search(text)) and len(about & new.terms) * 2 > len(about)
+    return field == "decisions" and len(about & new.terms) * 2 >= len(about)
 
 
-def _elliptical(memory: Memory, new: Reading, values: list[Value]) -> Iterator[Revision]:
+def _elliptical(memory: Memory, new: Reading, after: Value, cue: Cue) -> Revision | None:
     """A correction that leaves out what it corrects is about the last value of its kind that the user gave."""
-    if new.negated and not new.slots:
-        return
-    for after in values:
-        earlier = (
-            (item, old, before)
-            for item, old in memory.recent(REACH)
-            if is_users(item) and item.field not in (*HEADER_FIELDS, "artifacts") and item.expires is None
-            if not (old.negated and item.field == "constraints") and not item.waiting and _may_concern(old, new)
-            for before in sorted((value for value, _ in old.slots), key=lambda value: value.role != after.role)
-            if _competes(before, after) and _same_part(before, after)
-        )
-        own = sorted(earlier, key=lambda found: found[0].sources[0].speaker == "assistant")
-        if own and not any(says(old, after) for _, old, _ in own[:1]) and not says(new, own[0][2]):
-            yield Revision(own[0][0], (own[0][2],))
+    if new.negated and cue is not Cue.PLAIN:
+        return None
+    own = [(item, old) for item, old in memory.recent(REACH) if is_users(item) and item.expires is None]
+    for item, old in sorted(own, key=lambda entry: entry[0].sources[0].speaker == "assistant"):
+        if item.field in _KEYED_FIELDS or item.waiting or old.negated:
+            continue
+        if says(old, after):
+            return None
+        rivals = [value for value, _ in old.slots if frames.competes(value, after) and not says(new, value)]
+        rivals = [value for value in rivals if _same_part(value, after, old, new, cue)]
+        if rivals and (cue is Cue.PLAIN or _is_wished(item, old)) and _may_concern(memory, item, new, cue):
+            return Revision(item, (min(rivals, key=lambda value: value.role != after.role),))
+        if rivals and not new.frame.heads and item.sources[0].speaker == "user":
+            return None
+    return None
 
 
-def _same_part(before: Value, after: Value) -> bool:
-    """A place is not corrected by a name that is none, nor an origin by a destination."""
-    return before.kind != "name" or (bool(before.role) == bool(after.role) and (before.role == "from") == (after.role == "from")) or not after.role and before.role != "from"
+def _is_wished(item: Item, reading: Reading) -> bool:
+    return item.field == "facts" and item.sources[0].speaker == "user" and not reading.past and (is_wish(item.text) or not reading.has_verb)
 
 
-def _may_concern(old: Reading, new: Reading) -> bool:
+def _same_part(before: Value, after: Value, old: Reading, new: Reading, cue: Cue) -> bool:
+    """Whether two values of one kind play one part. Names do only if both are places, or both follow one verb."""
+    verbs = new.frame.verbs - lexicon.LIGHT_VERBS
+    if cue is Cue.ANSWER:
+        alike = old.frame.verbs == new.frame.verbs and old.frame.heads == new.frame.heads
+        return before.role == after.role and (alike or before.role in ("from", "to")) and bool(before.role or verbs)
+    if before.kind not in ("name", "literal"):
+        return (before.role == "to") == (after.role == "to") or cue is Cue.PLAIN
+    bare = cue >= Cue.OTHER and not verbs and not new.frame.heads
+    if before.role and after.role:
+        return before.role == after.role or (bare and after.role != "from" != before.role)
+    if cue is Cue.PLAIN:
+        return bare or bool(verbs & old.frame.verbs)
+    return bare or (bool(verbs & old.frame.verbs - lexicon.CUMULATIVE_VERBS) and before.role == after.role)
+
+
+def _may_concern(memory: Memory, item: Item, new: Reading, cue: Cue) -> bool:
     """Whether nothing shows that the two are about different things."""
-    if new.subject and new.frame.heads & new.subject:
+    old, things = read(item.text), new.frame.heads
+    if new.subject & things:
         return new.subject <= old.terms
-    if old.subject and new.frame.heads:
-        return bool(old.subject & new.terms)
-    return not old.past or _decides(old)
+    if frames.is_event(old) and memory.age(item) > 0:
+        return False
+    if not things or things & old.terms:
+        return True
+    if old.subject or (item.field in SETTLED_FIELDS and item.sources[0].speaker != "assistant"):
+        return False
+    if cue >= Cue.OTHER and (_is_wished(item, old) or not old.frame.heads):
+        return True
+    lately = [reading for _, reading in memory.recent(REACH)]
+    return all(any(thing in reading.terms for reading in lately) for thing in things)

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from langquant.language import acts
 from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
+from langquant.language.values import Value
 from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
-from langquant.updaters.rules import answers, message, reply, revision
+from langquant.updaters.rules import answers, frames, message, reply, revision
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
-from langquant.updaters.rules.revision import Revision
+from langquant.updaters.rules.revision import Cue, Revision
 from langquant.updaters.rules.worth import is_telling
 
 #: A cue such as "No," or "Actually," colours the statements that begin within this many characters of it.
@@ -34,7 +34,7 @@ def rivals(state: State, keep: Keep, limit: int = 5) -> list[Item]:
     """The live items that `keep` might supersede: the rules' own choice, then by shared words and kinds of value."""
     memory, new = Memory(state), read(keep.text)
     terms, kinds = frozenset(filter(is_telling, new.terms)), {value.kind for value in new.values}
-    chosen = {*keep.replaces, *(found.item.id for found in revision.revisions(memory, keep.text, keep.field, cued=True))}
+    chosen = {*keep.replaces, *(found.item.id for found in revision.revisions(memory, keep.text, keep.field, Cue.PLAIN))}
 
     def closeness(item: Item, old: Reading) -> float:
         shared = len(terms & old.terms) / (len(terms | old.terms) or 1)
@@ -62,8 +62,10 @@ def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list
     replied = _within_capacity(memory, reply.candidates(memory, exchange, told))
     for n, candidate in enumerate(stated):
         if candidate.kept and not candidate.keep.lifetime and candidate.keep.field not in ("artifacts", "vocabulary"):
-            stated[n] = Candidate(_superseding(memory, exchange, candidate.keep, told, replied), True)
-    _correct_within(stated, exchange.user)
+            cue = revision.cue_of(memory, candidate.keep.text, _context(exchange.user, stated, n))
+            stated[n] = Candidate(_superseding(memory, candidate.keep, cue, told, replied), True)
+            if cue is Cue.PLAIN and n and frames.contradicts(read(stated[n - 1].keep.text), read(candidate.keep.text)):
+                stated[n - 1] = Candidate(stated[n - 1].keep, False)
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
@@ -82,51 +84,45 @@ def _within_capacity(memory: Memory, found: list[Candidate]) -> list[Candidate]:
     return found
 
 
-def _is_cued(text: str, keep: Keep) -> bool:
-    start, end = keep.spans[0]
-    lead = text[max(start - _CUE_REACH, 0) : end + _CUE_REACH // 3]
-    return revision.corrects(lead) or revision.asks_for_others(lead)
+def _context(text: str, stated: list[Candidate], at: int) -> str:
+    """A statement with the words around it, as far as the next statements that have values of their own."""
+    start, end = stated[at].keep.spans[0]
+    before = (found.keep for found in reversed(stated[max(at - 3, 0) : at]))
+    opens = next((keep.spans[0][1] for keep in before if not _is_slight(keep)), 0)
+    after = stated[at + 1].keep if at + 1 < len(stated) else None
+    return text[max(opens, start - _CUE_REACH) : after.spans[0][1] if after and _is_slight(after) else end]
 
 
-def _superseding(memory: Memory, exchange: Exchange, keep: Keep, told: list[Reading], replied: list[Candidate]) -> Keep:
-    """`keep` with the items that it replaces. A sentence of the reply that holds their other values is made to last."""
-    found = revision.revisions(memory, keep.text, keep.field, cued=_is_cued(exchange.user, keep))
-    found += [echo for each in found for echo in revision.echoes(memory, each)]
-    by_item: dict[Item, Revision] = {}
-    for each in found:
-        outdated = by_item[each.item].outdated if each.item in by_item else ()
-        by_item[each.item] = Revision(each.item, (*outdated, *each.outdated))
-    if not by_item:
+def _is_slight(keep: Keep) -> bool:
+    return len(keep.text) <= _CUE_REACH // 2 and not read(keep.text).values
+
+
+def _superseding(memory: Memory, keep: Keep, cue: Cue, told: list[Reading], replied: list[Candidate]) -> Keep:
+    """`keep` with the items that it replaces, and with their field if it is a bare correction of a settled one."""
+    found = revision.revisions(memory, keep.text, keep.field, cue)
+    if not found:
         return keep
-    new = read(keep.text)
-    others = [*told, *(old for item, old in memory.recent(revision.REACH) if item.expires is None and item not in by_item)]
+    stale = {each.item for each in found}
+    staying = [old for item, old in memory.recent(revision.REACH) if item.expires is None and item not in stale]
     gone = []
-    for item, each in by_item.items():
-        if any(says(read(item.text), value) for value, _ in new.slots if value.kind == "literal"):
-            continue
-        left = revision.orphans(each, others) if is_users(item) and each.outdated else []
-        if not left or _carry(replied, each, left):
-            gone.append(item)
-    field = next((item.field for item in gone if item.field in SETTLED_FIELDS and len(item.sources) == 1), keep.field)
-    field = field if keep.field == "facts" and acts.can_settle(keep.text) else keep.field
-    value = max([keep.value, *(item.value for item in gone if len(item.sources) == 1 and is_users(item))])
+    for each in found:
+        left = revision.orphans(memory, each, (*told, *staying)) if is_users(each.item) and each.outdated else []
+        if not left or (each.item.field != "constraints" and _carry(replied, each, left)):
+            gone.append(each.item)
+    own = [item for item in gone if item.sources[0].speaker != "assistant"]
+    settled = next((item.field for item in own if item.field in SETTLED_FIELDS), "")
+    field = settled if settled and keep.field not in (*HEADER_FIELDS, *SETTLED_FIELDS) else keep.field
+    value = max([keep.value, *(item.value for item in own)])
     return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone))
 
 
-def _carry(replied: list[Candidate], changed: Revision, left: list) -> bool:
-    """Make the sentence of the reply last that repeats the values `left` and not the outdated ones, if one does."""
-    for n, candidate in enumerate(replied):
-        reading = read(candidate.keep.text)
-        if all(says(reading, value) for value in left) and not any(says(reading, v) for v in changed.outdated):
-            replied[n] = Candidate(replace(candidate.keep, lifetime=None, value=changed.item.value * 1.5), True)
-            return True
-    return False
-
-
-def _correct_within(stated: list[Candidate], text: str) -> None:
-    """A statement that the next one corrects ("It is on 3 May. Sorry, it is on 4 May.") is not kept."""
-    for n in range(1, len(stated)):
-        first, second = stated[n - 1].keep, stated[n].keep
-        if stated[n].kept and revision.corrects(text[first.spans[0][1] : second.spans[0][1]]):
-            if revision.contradicts(read(first.text), read(second.text)):
-                stated[n - 1] = Candidate(first, False)
+def _carry(replied: list[Candidate], changed: Revision, left: list[Value]) -> bool:
+    """Make the sentences of the reply last that repeat the values `left` and no outdated one, if they hold them all."""
+    readings = [read(candidate.keep.text) for candidate in replied]
+    current = [n for n, reading in enumerate(readings) if not any(says(reading, old) for old in changed.outdated)]
+    carriers = [next((n for n in current if says(readings[n], value)), None) for value in left]
+    if None in carriers:
+        return False
+    for n in filter(carriers.__contains__, current):
+        replied[n] = Candidate(replace(replied[n].keep, lifetime=None, value=changed.item.value), True)
+    return True

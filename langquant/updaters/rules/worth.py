@@ -7,27 +7,31 @@ from langquant.language.grammar import Reading
 from langquant.language.values import Value
 
 #: Values are what is asked for later, and what a model cannot make up. A literal has to be exact.
-_VALUE = {"literal": 1.2, "name": 0.8, "date": 0.7, "time": 0.7, "amount": 0.6, "colour": 0.3}
+_VALUE = {"literal": 1.5, "name": 0.8, "date": 1.0, "time": 1.0, "amount": 0.6, "colour": 0.3}
 _RARE_WORD = 0.3
 _COMMON_WORD = 0.12
 _VAGUE_WORD = 0.03
 #: What is left of a word's worth when the state has it already, in another sentence.
 _KNOWN = 0.4
 #: Past this, more words are more of the same: a long sentence must not outbid several short ones.
-_CEILING = 3.0
+_WORDS_CEILING, _CEILING = 1.2, 3.5
 #: A sentence worth less says nothing: "Sounds great", "That is all for now".
 FLOOR = 0.11
 
 
 def worth(reading: Reading, known: frozenset[str] = frozenset()) -> float:
     """About 1 for an ordinary fact. `known` are the terms that the state holds."""
-    total = sum(_word(word) * (_KNOWN if word in known else 1) for word in sorted(reading.words))
-    total += sum(_value(value) * (_KNOWN if value.key in known else 1) for value in reading.values)
+    total = min(sum(_word(word) * (_KNOWN if word in known else 1) for word in sorted(reading.words)), _WORDS_CEILING)
+    total += sum(_value(value) * (_KNOWN if value.kind == "name" and value.key in known else 1) for value in reading.values)
     return min(total, _CEILING)
 
 
 def is_telling(word: str) -> bool:
     return _word(word) > _VAGUE_WORD
+
+
+def is_rare(word: str) -> bool:
+    return _word(word) == _RARE_WORD
 
 
 @functools.lru_cache(maxsize=32768)
