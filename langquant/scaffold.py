@@ -72,7 +72,9 @@ def entry(item: Item, layout: Layout) -> str:
     return f"{_journal_label(item) if layout == 'journal' else _section_label(item)} {text}{day}\n"
 
 
+@functools.lru_cache(maxsize=2)
 def _entries(state: State) -> list[str]:
+    """Cached, because one turn measures, hashes and sends the same state."""
     return _journal(state) if state.settings.layout == "journal" else _sections(state)
 
 

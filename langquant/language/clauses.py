@@ -55,16 +55,21 @@ def points_back(text: str) -> bool:
     return bool(_POINTS_BACK.match(text))
 
 
+def _first_word(text: str) -> str:
+    return text.removeprefix("always ").partition(" ")[0].lower()
+
+
 def _separable(left: str, right: str) -> bool:
     enclosed = left.count('"') % 2 or left.count("`") % 2 or left.count("(") > left.count(")")
     if not left or enclosed or _GOVERNS.search(left):
+        return False
+    if not _STARTS_CLAUSE.match(right) and lexicon.lemma(_first_word(right)) not in lexicon.VERBS:
         return False
     first, second = read(left), read(right)
     if not (first.has_verb and second.has_verb and first.english):
         return False
     if second.imperative and (first.imperative or " you to " in left):
-        opens = lexicon.lemma(right.removeprefix("always ").split()[0].lower()) in lexicon.VERBS
-        return opens and not first.negated and bool(second.slots and second.frame.heads) and not _OBJECT.search(right)
+        return not first.negated and bool(second.slots and second.frame.heads) and not _OBJECT.search(right)
     if points_back(right):
         # Only a comment ("and it was great") is cut off, to be dropped for saying nothing.
         return not second.values and not second.negated and not second.words - lexicon.SENTIMENT - lexicon.VAGUE

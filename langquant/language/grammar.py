@@ -162,7 +162,11 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
     if previous and previous.tag == "verb":
         return known and word.endswith("ing")
     if previous and previous.tag in ("noun", "value"):
-        if known and (word.endswith("ing") or before.endswith("s") or not has_verb) and (after in lexicon.PREPOSITIONS or not after):
+        if (
+            known
+            and (word.endswith("ing") or before.endswith("s") or not has_verb)
+            and (after in lexicon.PREPOSITIONS or not after)
+        ):
             return lemma(word) not in lexicon.ATTRIBUTES and after != "of" and following is not None
         if has_verb or after in lexicon.AUXILIARIES or after == "of":
             return False
@@ -202,12 +206,16 @@ def _points(lead: list[Token]) -> bool:
 def _is_english(tokens: list[Token]) -> bool:
     said = [token.word for token in tokens if token.word[-1:].isalpha()]
     known = sum(len(word) > 1 and lexicon.is_known(word) for word in said)
-    return known * 4 >= len(said) or (len(said) < 3 + known and all(map(str.isascii, said)))
+    return known * 3 >= len(said) or (len(said) < 3 + known and all(map(str.isascii, said)))
 
 
 def _unprefaced(tokens: list[Token]) -> list[Token]:
     """Without an opening "No,", which answers the other speaker and negates nothing."""
-    answers = len(tokens) > 1 and tokens[0].word == "no" and (tokens[1].tag != "noun" or tokens[1].word in ("worries", "problem"))
+    answers = (
+        len(tokens) > 1
+        and tokens[0].word == "no"
+        and (tokens[1].tag != "noun" or tokens[1].word in ("worries", "problem"))
+    )
     return tokens[1:] if answers else tokens
 
 
@@ -294,4 +302,6 @@ def _frame(tokens: list[Token]) -> Frame:
             qualifiers.update(word for word in run if telling[-1:] != [word] and word not in lexicon.ATTRIBUTES)
             run = []
     verbs = {lemma(token.word) for token in tokens if token.tag == "verb"}
-    return Frame(frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs), "".join(heads[-1:]), modifier)
+    return Frame(
+        frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs), "".join(heads[-1:]), modifier
+    )

@@ -32,7 +32,9 @@ _PAST = dict(
 PAST_FORMS = frozenset(_PAST)
 _IRREGULAR = _PAST | {"using": "use", "going": "go", "goes": "go", "children": "child"}
 
-DETERMINERS = _set("a an the this that these those my your his her its our their some any each every all both no another")
+DETERMINERS = _set(
+    "a an the this that these those my your his her its our their some any each every all both no another"
+)
 PRONOUNS = _set("i you he she it we they me him us them u ya")
 AUXILIARIES = _set(
     """am is are was were be been being do does did have has had having will would shall should can could may might
@@ -45,9 +47,7 @@ PREPOSITIONS = _set(
 CONJUNCTIONS = _set("and or but so because if when whenever while although though unless whether where whereas cause")
 NEGATIONS = _set("not no never none nothing neither nor cannot without")
 #: Words that say nothing of a subject: the classes above, and adverbs, quantifiers and interjections.
-FUNCTION_WORDS = (
-    DETERMINERS | PRONOUNS | AUXILIARIES | PREPOSITIONS | CONJUNCTIONS | NEGATIONS
-) | _set(
+FUNCTION_WORDS = (DETERMINERS | PRONOUNS | AUXILIARIES | PREPOSITIONS | CONJUNCTIONS | NEGATIONS) | _set(
     """what which who whom whose why how there here then now just also too very really quite rather pretty even still
     yet already again ever always often sometimes usually only else more most less least much many few little lot lots
     other others such same own one ones something anything everything someone anyone everyone somewhere anywhere
@@ -106,7 +106,7 @@ SENTIMENT = lemmas(
 VAGUE = lemmas(
     """thing stuff way time day life people person kind sort type part bit moment place world idea point question
     option choice detail information info problem issue reason example case fact side experience chance difference
-    journey step progress effort challenge opportunity care rest sense deal ton bunch couple week month year today
+    journey step progress effort challenge opportunity rest sense deal ton bunch couple week month year today
     new old different next last first second third long short small whole certain specific particular various
     similar current previous following usual general main quick aside pic picture photo word goal dream support
     assistance request total number preference concern thought advice tip impact future past forward habit area"""

@@ -30,7 +30,9 @@ _MACHINE = re.compile(
       | [\w.\[\]"'-]{1,80}\ ?=\ ?\S | [\w-]{1,40}:$ | @\w | [^ ,]{1,80},[^ ] | .{0,200}[;{}]$""",
     re.VERBOSE,
 )
-_STOP = re.compile(r"""(?<![.!?…])[.!?…]++["'”’)\]*_]*+(?=\s)|(?<=[a-z]{2})[.!?](?=[A-Z][a-z']*+[ ,])|[。！？।؟]++[”」』）]*+""")
+_STOP = re.compile(
+    r"""(?<![.!?…])[.!?…]++["'”’)\]*_]*+(?=\s)|(?<=[a-z]{2})[.!?](?=[A-Z][a-z']*+[ ,])|[。！？।؟]++[”」』）]*+"""
+)
 _ABBREVIATION = re.compile(
     r"(?:(?<![\w'’])(?:Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|vs|cf|approx|incl|[Ff]ig|[eE]\.g|[iI]\.e|[A-HJ-Z])|^\d\d?)$"
 )
@@ -75,7 +77,7 @@ def split(text: str) -> list[Piece]:
             nested = number > 0 and (len(marker[1]) > 1 or (numbered and not marker[2]))
             if not nested:
                 numbered = bool(marker[2])
-                number = _ordinal(marker[2]) if numbered else number + 1
+                number = ordinal(marker[2]) if numbered else number + 1
             opens = start + marker.end()
             item = _piece(text, opens, _end(lines[last]), "item", 0 if nested else number)
             pieces.extend([item] if len(item.text) <= MAX_PROSE else _long_item(item))
@@ -170,7 +172,8 @@ def _paragraph_end(lines: list[tuple[int, str]], at: int) -> int:
     return at
 
 
-def _ordinal(label: str) -> int:
+def ordinal(label: str) -> int:
+    """The place in a list that a number or a letter stands for."""
     return int(label) if label.isdigit() else ord(label.lower()) - ord("a") + 1
 
 

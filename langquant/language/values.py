@@ -67,7 +67,9 @@ class Value(Struct, frozen=True):
         if self.kind == "name" or other.kind == "name":
             words = {self.kind, other.kind} <= {"name", "literal"}
             return words and (f" {self.key} " in f" {other.key} " or f" {other.key} " in f" {self.key} ")
-        return (self.kind, self.key) == (other.kind, other.key) and (self.unit == other.unit or not (self.unit and other.unit))
+        return (self.kind, self.key) == (other.kind, other.key) and (
+            self.unit == other.unit or not (self.unit and other.unit)
+        )
 
 
 def find(text: str) -> list[Value]:
@@ -118,7 +120,14 @@ def _typed(text: str, match: re.Match[str]) -> Value:
         case "date":
             month = next((month for month in MONTHS if re.search(rf"\b{month[:3]}", said)), "")
             day = _DIGITS.findall(said)
-            return Value("date", f"{'-'.join(day)}th" if day else said.removeprefix("the "), start, end, month if day else "", role)
+            return Value(
+                "date",
+                f"{'-'.join(day)}th" if day else said.removeprefix("the "),
+                start,
+                end,
+                month if day else "",
+                role,
+            )
         case "amount":
             following = _FOLLOWING.match(text, end)
             unit = following[1].lower() if following and following[1].lower() not in lexicon.FUNCTION_WORDS else ""
@@ -176,7 +185,11 @@ def _is_name(text: str, word: re.Match[str]) -> bool:
     bare = re.split("['’]", said)[0].lower()
     if text.islower():
         # Without capitals, only its place shows a name: "going to vancouver".
-        return said.isalpha() and not lexicon.is_known(bare) and bool(_PLACE.search(text[max(word.start() - 14, 0) : word.start()]))
+        return (
+            said.isalpha()
+            and not lexicon.is_known(bare)
+            and bool(_PLACE.search(text[max(word.start() - 14, 0) : word.start()]))
+        )
     if not said[0].isupper() or bare == "i" or said.lower().endswith(("n't", "n’t")) or "_" in said:
         return False
     before = text[max(word.start() - 6, 0) : word.start()].rstrip(" *_(")

@@ -9,50 +9,59 @@ from langquant.language.grammar import read
 from langquant.language.spans import Piece
 from langquant.proposal import Drop, Keep
 from langquant.state import HEADER_FIELDS, Item
+from langquant.updaters.rules import frames, offers
 from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Memory, is_users
-from langquant.updaters.rules.reply import OPTION_TURNS, is_offer, option_number
 from langquant.updaters.rules.revision import asks_for_others, summed_up
-from langquant.updaters.rules.worth import FLOOR, is_telling, worth
+from langquant.updaters.rules.worth import FLOOR, worth
 
 #: An answer opens a message, so only its first sentences are read as one.
 _OPENING = 3
-#: An accepted offer is worth this much more than the same words unanswered.
+#: An accepted offer is worth this much more than the same words said as a fact.
 _ACCEPTED = 1.5
+#: An offer without values is worth settling only if what is new in it is worth this much.
+_SUBSTANCE = 0.4
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _PLACES = {name: n for n, name in enumerate(_ORDINALS, 1)} | {"former": 1, "last": -1, "latter": -1, "final": -1}
-_CARDINAL = r"\d{1,2}|[a-h]|two|three|four|five|one"
+_VERDICT = r"and|please|then|sounds|is|it\ is|looks|works|for\ now"
 _POINTER = re.compile(
     rf"""\b(?P<place>{"|".join(_PLACES)}|\d(?:st|nd|rd|th))
-            (?=\ (?:one|option|idea|approach|choice|suggestion|alternative|plan|and|please|sounds|is|looks|works)\b|\W*$)
-        |(?:\b(?:options?|number|idea|approach|choice|plan|with|pick|choose|take|do|use)\ \#?|\#|^)(?P<number>{_CARDINAL})
-            (?=\W*$|[,.]|\ (?:and|please|then|it\ is|sounds|is|looks|works|for\ now)\b)
-        |(?<=\d\ and\ )(?P<further>\d)\b""",
+            (?=\ (?:one|option|idea|approach|choice|suggestion|alternative|plan|{_VERDICT})\b|\W*$)
+        |(?:\b(?:options?|number|idea|approach|choice|plan|with|pick|choose|take|do|use)\ \#?|\#|^|(?<=\d\ and\ ))
+            (?P<number>\d\d?|[a-h]|one|two|three|four|five)(?=\W*$|[,.](?!\d)|\ (?:{_VERDICT})\b)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_INQUIRES = cues(r"tell me|explain|more (?:about|on|detail)|elaborate|compare|what|why|how (?!about)|maybe|not sure")
+_INQUIRES = cues(r"tell me|explain|more (?:about|on|detail)|elaborate|compare|what|why|how(?! about)|maybe|not sure")
 _CHOOSES = cues(r"go(?:ing)? (?:with|for)|pick|choose|take|use|prefer|like|want|let's|it is|sounds|works|please")
 _TAKES_UP = cues(r"""
-    (?:do|use|take|book|try|reserve|buy|get|apply|schedule) (?:that|it|this|them|those)|go (?:ahead|for it|with (?:that|it))
-    (?:sounds?|looks?|seems?) (?:\w+ ){0,2}(?:good|great|fine|perfect|right|plan)|works|agreed?|perfect|lgtm|please do
-    (?:that|this|it)(?:'s| is| will be| would be|'ll be|'d be) (?:\w+ )?(?:fine|good|great|right|correct|ok|okay)|suits
+    (?:do|use|take|book|try|reserve|buy|get|apply|schedule) (?:that|it|this|them|those)
+    go (?:ahead|for it|with (?:that|it))|that works|works for me|agreed|i agree|perfect|lgtm|please do|suits
+    (?:sounds?|looks?|seems?) (?:\w+ ){0,2}(?:good|great|fine|perfect|right|plan)
+    (?:that|this|it)(?:'s| is| will be| would be|'ll be|'d be) (?:\w+ )?(?:fine|good|great|right|correct|ok|okay)
 """)
+_YES = cues(r"^\W*(?:yes|yeah|yep|yup|sure|ok|okay|correct|exactly|right|please)")
+_RESERVES = cues(r"but|^no|except")
+_TAKES_ALL = cues(r"plan|steps|go ahead|all|those|them|do (?:it|that)")
 _FORGETS = cues(r"""
-    ^(?:please |let's |you can )?(?:forget|drop|scrap|scratch|disregard|ignore|lift|cancel|never ?mind)(?: about)?
+    ^(?:please |let's |you can |actually,? )?(?:forget|drop|scrap|scratch|disregard|ignore|lift|cancel|never ?mind)
     no longer (?:appl(?:y|ies)|holds?|matters?|needed)|(?:doesn't|does not|don't) (?:apply|matter) any ?more
 """)
-_ABOUT_MEMORY = frozenset(
-    map(lexicon.lemma, "forget drop scrap scratch disregard ignore lift cancel nevermind rule constraint decision "
-        "requirement earlier apply longer anymore hold restriction".split())
+_FORGETS_LAST = cues(r"(?:forget|scratch|scrap|disregard|ignore) (?:that|what i (?:just )?said)\W*$")
+#: Words about remembering, as opposed to what was remembered.
+_ABOUT_MEMORY = lexicon.lemmas(
+    "drop scrap scratch disregard ignore lift cancel nevermind rule constraint decision requirement restriction "
+    "earlier apply longer anymore hold"
 )
-_ALTERNATIVE = re.compile(r",? or |, |: ")
+_ALTERNATIVE = re.compile(r",? or |, ")
 
 
 def answers(memory: Memory, message: str) -> list[Keep | Drop]:
-    pieces = [piece for piece in spans.split(message[: spans.MAX_PROSE * _OPENING]) if piece.kind != "code"][:_OPENING]
-    offered = [item for item, _ in memory.recent(OPTION_TURNS) if not is_users(item)][::-1]
-    if not pieces or not offered:
+    """What the message accepts, picks or turns down of what the assistant offered."""
+    offered = [item for item, _ in memory.recent(offers.OPTION_TURNS) if not is_users(item)][::-1]
+    opening = spans.split(message[: spans.MAX_PROSE * _OPENING]) if offered else []
+    pieces = [piece for piece in opening if piece.kind != "code"][:_OPENING]
+    if not pieces:
         return []
     for piece in pieces:
         if chosen := _choice(offered, piece):
@@ -60,99 +69,90 @@ def answers(memory: Memory, message: str) -> list[Keep | Drop]:
     last = [item for item in offered if memory.age(item) == 0]
     if any(asks_for_others(piece.text) for piece in pieces):
         return [Drop(item.id) for item in last if item.field == "open_threads" and item.expires is None]
-    return [*_acceptance(memory, offered, pieces)] or _question_answered(last, pieces[0])
+    return [*(_acceptance(memory, offered, pieces) or _question_answered(last, pieces[0]))]
 
 
 def withdrawn(memory: Memory, piece: Piece) -> list[Drop]:
     """The items that a sentence such as "forget the tabs rule" takes back."""
     if not _FORGETS.search(piece.text) or acts.is_question(piece.text):
         return []
-    named = frozenset(term for term in read(piece.text).terms - _ABOUT_MEMORY if is_telling(term))
-    if named:
-        items = [item for item, old in memory.sharing(named) if named <= old.terms and item.field not in HEADER_FIELDS]
-    elif re.search(r"(?i)(?:forget|scratch|scrap|disregard|ignore) (?:that|what I (?:just )?said)\W*$", piece.text):
-        items = [item for item, _ in memory.recent(1) if is_users(item) and item.field not in HEADER_FIELDS][:1]
+    if named := frames.telling(read(piece.text)) - _ABOUT_MEMORY:
+        items = [item for item, old in memory.sharing(named) if named <= old.terms and item.field != "artifacts"]
     else:
-        items = []
-    return [Drop(item.id, (piece.span,)) for item in items if not item.waiting]
+        items = [item for item, _ in memory.recent(1) if is_users(item) and _FORGETS_LAST.search(piece.text)][:1]
+    return [Drop(item.id, (piece.span,)) for item in items if not item.waiting and item.field not in HEADER_FIELDS]
 
 
 def _choice(offered: list[Item], piece: Piece) -> list[Keep | Drop]:
     """The options that `piece` picks, by place or by name, become decisions; the others go."""
     text = piece.text
-    if (acts.is_question(text) and not acts.is_request(text)) or _INQUIRES.search(text):
+    options = offers.latest_options(offered)
+    inline = next((item for item in reversed(offered) if " or " in item.text), None)
+    if not (options or inline) or (acts.is_question(text) and not acts.is_request(text)) or _INQUIRES.search(text):
         return []
-    options = _latest_options(offered)
     wanted = text.replace(acts.negated_part(text), "") if acts.negates(text) else text
     places = [_place(found) for found in _POINTER.finditer(clauses.trim(Piece(0, 0, wanted)).text)]
     if not options:
-        return _inline_choice(offered, piece, places)
-    numbers = [option_number(item.text) or n for n, item in enumerate(options, 1)]
-    chosen = [options[-1] if n == -1 else options[numbers.index(n)] for n in places if n == -1 or n in numbers]
-    if not chosen and not acts.negates(text) and (_CHOOSES.search(text) or not read(text).has_verb):
-        said = {term for term in read(text).terms if is_telling(term)} - lexicon.VERBS - {"one"}
-        matching = [item for item in options if said and said <= read(item.text).terms]
-        chosen = matching if len(matching) == 1 else []
-    keeps = [_accepted(item, _unnumbered(item.text), piece) for item in dict.fromkeys(chosen)]
+        return _inline_choice(inline, piece, places[0]) if inline and len(places) == 1 else []
+    by_place = {offers.number(item.text) or n: item for n, item in reversed(list(enumerate(options, 1)))}
+    by_place[-1] = options[-1]
+    chosen = [by_place[place] for place in dict.fromkeys(places) if place in by_place] or _named(options, text)
+    keeps = [_accepted(item, offers.unnumbered(item.text), piece) for item in chosen]
     return [*keeps, *(Drop(item.id) for item in options)] if keeps else []
 
 
-def _latest_options(offered: list[Item]) -> list[Item]:
-    options = [it for it in offered if it.expires == it.sources[0].turn + OPTION_TURNS and it.field == "open_threads"]
-    options = [item for item in options if item.expires == options[-1].expires]
-    # Beside a numbered list, bullets are its notes.
-    return [item for item in options if option_number(item.text)] or options
+def _named(options: list[Item], text: str) -> list[Item]:
+    """The one option that has every word of a choice such as "the leaky one, please"."""
+    said = frames.telling(read(text)) - lexicon.VERBS
+    if not said or acts.negates(text) or (read(text).has_verb and not _CHOOSES.search(text)):
+        return []
+    matching = [item for item in options if said <= read(item.text).terms]
+    return matching if len(matching) == 1 else []
 
 
-def _inline_choice(offered: list[Item], piece: Piece, places: list[int]) -> list[Keep | Drop]:
+def _inline_choice(item: Item, piece: Piece, place: int) -> list[Keep | Drop]:
     """Options within one sentence: "You could use A, B or C"."""
-    item = next((item for item in reversed(offered) if " or " in item.text), None)
-    if item is None or len(places) != 1:
+    _, colon, listed = item.text.rpartition(": ")
+    options = _ALTERNATIVE.split(listed.rstrip(".?!"))
+    if not colon and (values := read(options[0]).values):
+        options[0] = options[0][values[-1].start :]
+    if not -1 <= place <= len(options) or not place or not (option := options[place - (place > 0)]):
         return []
-    values = [item.text[value.start : value.end] for value in read(item.text).values]
-    parts = _ALTERNATIVE.split(item.text.rpartition(": ")[2].rstrip(".?!"))
-    options = values if len(values) == len(parts) else parts
-    if places[0] > len(options) or places[0] == 0:
-        return []
-    return [_accepted(item, options[places[0] - (places[0] > 0)], piece), Drop(item.id)]
+    return [_accepted(item, option, piece), Drop(item.id)]
 
 
 def _place(found: re.Match[str]) -> int:
-    said = (found["place"] or found["number"] or found["further"]).lower()
+    said = (found["place"] or found["number"]).lower()
     if said[0].isdigit():
         return int(said.rstrip("stndrh"))
-    return _PLACES.get(said) or lexicon.NUMBER_WORDS.get(said) or ord(said) - ord("a") + 1
-
-
-def _unnumbered(text: str) -> str:
-    return re.sub(r"^\(?\w{1,3}[.)] +", "", text)
+    return _PLACES.get(said) or lexicon.NUMBER_WORDS.get(said) or spans.ordinal(said)
 
 
 def _acceptance(memory: Memory, offered: list[Item], pieces: list[Piece]) -> list[Keep]:
     """A "yes" answers a question. A statement is taken up only in so many words: "ok" may just be listening."""
     opening = " ".join(piece.text for piece in pieces)
-    explicit = next((piece for piece in pieces if _TAKES_UP.search(piece.text) and not acts.negates(piece.text)), None)
-    if not acts.accepts(opening) and not (explicit and not acts.is_question(explicit.text)):
+    explicit = next((piece for piece in pieces if _takes_up(piece.text)), None)
+    if not (explicit or _YES.match(opening)) or acts.revises(opening) or _RESERVES.search(opening):
         return []
-    if acts.revises(opening) or re.search(r"\bbut\b|^no\b", opening, re.IGNORECASE):
+    steps = offers.latest_options(offered)
+    made = [it for it in offered if it.field == "open_threads" and it not in steps and offers.is_offer(it.text)]
+    made = [item for item in made if item.sources[0].turn == made[-1].sources[0].turn and " or " not in item.text]
+    plan = steps and memory.age(steps[0]) == 0 and not any(read(item.text).values for item in made)
+    if explicit and plan and _TAKES_ALL.search(opening):
+        return [_accepted(item, item.text, explicit, "subgoals") for item in steps]
+    asked = any(memory.age(item) == 0 and (acts.is_question(item.text) or "onfirm" in item.text) for item in made)
+    if not explicit and not (asked and acts.accepts(opening)):
         return []
-    offers = [item for item in offered if item.field == "open_threads" and is_offer(item.text)]
-    offers = [item for item in offers if item.sources[0].turn == offers[-1].sources[0].turn]
-    steps = _latest_options(offered)
-    if explicit and steps and memory.age(steps[0]) == 0 and re.search(r"(?i)plan|steps|go ahead|all|those|them|do (it|that)", opening):
-        if not any(item not in steps and read(item.text).values for item in offers):
-            return [_accepted(item, item.text, explicit, "subgoals") for item in steps]
-    asked = any(acts.is_question(item.text) or "confirm" in item.text for item in offers) and memory.age(offers[0]) == 0
-    if not explicit and not (asked and re.match(r"(?i)\W*(yes|yeah|yep|yup|sure|ok|okay|correct|exactly|right|please)\b", opening)):
+    covered = tuple(item.id for item in summed_up(memory, made))
+    adding = [item for item in made if _adds(memory, item)]
+    if not adding and len(covered) < 2:
         return []
-    offers = [item for item in offers if item not in steps and " or " not in item.text]
-    covered = tuple(item.id for item in summed_up(memory, offers))
-    if covered:
-        offers = [item for item in offers if read(item.text).values]
-    if len(covered) < 2 and not any(_adds(memory, item) for item in offers):
-        return []
-    taken = (item for item in offers if covered or _adds(memory, item))
+    taken = [item for item in made if read(item.text).values] if covered else adding
     return [replace(_accepted(item, item.text, explicit or pieces[0]), replaces=covered) for item in taken]
+
+
+def _takes_up(text: str) -> bool:
+    return bool(_TAKES_UP.search(text)) and not acts.negates(text) and acts.can_settle(text)
 
 
 def _adds(memory: Memory, offer: Item) -> bool:
@@ -161,18 +161,18 @@ def _adds(memory: Memory, offer: Item) -> bool:
     own = frozenset().union(*[old.terms for item, old in memory.sharing(reading.terms) if is_users(item)])
     if reading.values:
         return any(value.key not in own for value in reading.values)
-    return worth(reading, own) >= 4 * FLOOR
+    return worth(reading, own) >= _SUBSTANCE
 
 
 def _accepted(item: Item, text: str, piece: Piece, field: str = "decisions") -> Keep:
-    value = round(_ACCEPTED * max(worth(read(text)), FLOOR) if read(text).values or item.value == 1 else worth(read(text)), 2)
+    value = round(_ACCEPTED * max(worth(read(text)), FLOOR), 2)
     return Keep(field, text, "user", (piece.span,), value, accepts=item.id)
 
 
-def _question_answered(last: list[Item], piece: Piece) -> list[Keep | Drop]:
+def _question_answered(last: list[Item], piece: Piece) -> list[Keep]:
     """A bare answer ("Lyon.") makes sense only after its question, which therefore stays."""
     answer = read(clauses.trim(piece).text)
-    question = next((item for item in reversed(last) if acts.is_question(item.text) and not is_offer(item.text)), None)
-    if question is None or answer.has_verb or not answer.values or len(answer.words) > 1 or acts.is_question(piece.text):
+    asked = [item for item in last if acts.is_question(item.text) and not offers.is_offer(item.text)]
+    if not asked or answer.has_verb or not answer.values or len(answer.words) > 1 or acts.is_question(piece.text):
         return []
-    return [Keep("facts", question.text, "user", (piece.span,), round(worth(answer) / 2, 2), accepts=question.id)]
+    return [Keep("facts", asked[-1].text, "user", (piece.span,), round(worth(answer) / 2, 2), accepts=asked[-1].id)]

@@ -45,7 +45,7 @@ _SCENE_ROLE = cues(r"^you(?:'re| are) (?:an?|my|our)")
 _GOAL = cues(r"^(?:my|our|the) (?:\w+ )?(?:goal|aim|objective) (?:\w+ ){0,3}is")
 _SCENE_GOAL = cues(r"""
     ^(?:i|we)(?:'m|'re| am| are) (?:building|designing|writing|planning|developing|creating|making|working on|trying to)
-    ^(?:(?:i|we)(?: want| need|'d like) to|help me) (?:build|design|write|plan|develop|create|migrate|learn|prepare)
+    ^(?:(?:i|we)(?: want|'d like) to|help me) (?:build|design|write|plan|develop|create|migrate|learn|prepare)
 """)
 _ADDRESSES_STYLE = cues(r"""
     ^(?:please |always |from now on,? |(?:can|could) you )*(?:be|answer|reply|respond|speak|talk|explain things)
@@ -176,10 +176,14 @@ def _is_rule(text: str, reading: Reading) -> bool:
     directs = reading.imperative or acts.is_request(text) or bool(_INSTRUCTS.search(text))
     if _ORDERS.search(text) and (directs or not reading.has_verb or reading.person == "you"):
         return True
-    if _BINDS.search(text) or (_STANDING.search(text) and (directs or reading.slots or text.lower().startswith("from now"))):
+    if _BINDS.search(text) or (
+        _STANDING.search(text) and (directs or reading.slots or text.lower().startswith("from now"))
+    ):
         return True
     if directs and reading.values and _UNIVERSAL.search(text):
         return True
     # "The logo should be green" lays something down; "that should be fun" and "I should go" do not.
     shapes = any(value.kind == "literal" and value.unit for value in reading.values)
-    return (" should " in text and bool(reading.subject) and reading.predicates == 1) or (directs and shapes and not acts.is_question(text))
+    return (" should " in text and bool(reading.subject) and reading.predicates == 1) or (
+        directs and shapes and not acts.is_question(text)
+    )

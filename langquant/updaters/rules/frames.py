@@ -12,6 +12,7 @@ from langquant.updaters.rules.worth import is_rare, is_telling
 
 _DECIDING = lexicon.lemmas("decide agree choose pick")
 _MOVING = lexicon.lemmas("move set schedule reschedule postpone push")
+LIVE, MOVE = lexicon.lemma("live"), lexicon.lemma("move")
 _OWNERS = frozenset({"his", "her", "their"})
 #: Two sentences with one of these for a subject may be about two people.
 _THIRD_PERSONS = ("he", "she", "they", "it")
@@ -21,7 +22,12 @@ def changed(old: Reading, new: Reading, *, marked: bool = False, rule: bool = Fa
     """The values of `old` for which `new` gives another in the same frame; `rule` if both are constraints."""
     if not (old.english and new.english):
         return _changed_number(old, new)
-    if old.negated or new.negated or not _same_subject(old, new, strict=not (rule or marked)):
+    if (
+        not (old.slots and new.slots)
+        or old.negated
+        or new.negated
+        or not _same_subject(old, new, strict=not (rule or marked))
+    ):
         return ()
     if not marked and (is_event(old) or is_event(new)):
         return ()
@@ -38,6 +44,7 @@ def changed(old: Reading, new: Reading, *, marked: bool = False, rule: bool = Fa
         if competes(before, after) and _same_things(was, now, loosely=marked, shaped=_is_shaped(after))
         if _is_shaped(after) or _same_verbs(was, now, marked=marked, rule=rule)
         if not _piles_up(was, now) or (marked and not rule)
+        if new.subject or now.verbs or marked or rule or after.kind == "amount"
         if now.heads or new.subject or (speaks_of_self and was.verbs & now.verbs & lexicon.PERSONAL_STATES)
     )
     return tuple(dict.fromkeys(pairs))
@@ -52,12 +59,23 @@ def competes(before: Value, after: Value) -> bool:
     return before.unit == after.unit or before.kind == "date"
 
 
+def relocates(old: Reading, new: Reading) -> tuple[Value, ...]:
+    """The place of "I live in Leeds", if `new` is "I moved to Ghent"."""
+    if (old.person, old.subject) != (new.person, new.subject) or old.person in _THIRD_PERSONS or new.negated:
+        return ()
+    moved = any(value.role == "to" and frame.verbs == {MOVE} and not frame.heads for value, frame in new.slots)
+    homes = (value for value, frame in old.slots if value.role == "in" and LIVE in frame.verbs and not says(new, value))
+    return tuple(homes) if moved and not old.past else ()
+
+
 def reverses(old: Reading, new: Reading) -> bool:
     """The same words with the other sign: "Do not use Redis", "You can use Redis now"."""
     if old.negated == new.negated or old.person in _THIRD_PERSONS or old.past != new.past:
         return False
     before, after = telling(old), telling(new)
-    return before == after and (len(before) > 1 or any(map(is_rare, before)) and bool(old.frame.verbs & new.frame.verbs))
+    return before == after and (
+        len(before) > 1 or any(map(is_rare, before)) and bool(old.frame.verbs & new.frame.verbs)
+    )
 
 
 def rewords(old: Reading, new: Reading) -> bool:
@@ -108,7 +126,9 @@ def _same_things(was: Frame, now: Frame, *, loosely: bool, shaped: bool) -> bool
     if shaped and was.focus and now.focus:
         # "Build server" and "build server hosts" are one thing; "build server" and "mail server" are two.
         longer = any(a.modifier == b.focus and b.modifier in a.qualifiers for a, b in ((was, now), (now, was)))
-        return longer or (was.focus == now.focus and ("" in (was.modifier, now.modifier) or was.modifier == now.modifier))
+        return longer or (
+            was.focus == now.focus and ("" in (was.modifier, now.modifier) or was.modifier == now.modifier)
+        )
     if was.heads != now.heads and not (loosely and _nested(was.heads, now.heads)):
         return False
     if was.qualifiers - now.qualifiers and now.qualifiers - was.qualifiers:

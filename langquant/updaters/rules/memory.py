@@ -1,6 +1,7 @@
 """The state as the rules look things up in it: each live item with its reading, newest first."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -14,8 +15,12 @@ from langquant.state import Item, State
 
 #: About how many characters a token holds. The rules only size things with it: `budget.fit` does the counting.
 CHARACTERS_A_TOKEN = 3.5
+#: Items are indexed in runs of this many. Most turns only add to the end of the state, and find the rest indexed.
+_RUN = 16
 
-_ASKS_FOR_DETAIL = re.compile(r"\b(?:(?:what|how)(?! about| does| do(?:es)? that)|where|when|which|who)\b", re.IGNORECASE)
+_ASKS_FOR_DETAIL = re.compile(r"\b(?:(?:what|how)(?! about| does| do that)|where|when|which|who)\b", re.IGNORECASE)
+
+Entry = tuple[Item, Reading]
 
 
 class Candidate(Struct, frozen=True):
@@ -25,18 +30,18 @@ class Candidate(Struct, frozen=True):
     kept: bool
 
 
+class _Run(Struct, frozen=True):
+    entries: tuple[Entry, ...]
+    #: The entries of the lasting items, by each term that they say.
+    index: dict[str, list[Entry]]
+
+
 class Memory:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.entries: list[tuple[Item, Reading]] = [(item, read(item.full_text)) for item in reversed(state.items)]
-        self.lasting = [entry for entry in self.entries if entry[0].expires is None]
+        self._runs = [_index(state.items[at : at + _RUN]) for at in reversed(range(0, len(state.items), _RUN))]
         #: About how many characters the whole budget holds.
         self.capacity = int(state.settings.budget * CHARACTERS_A_TOKEN)
-
-    @functools.cached_property
-    def terms(self) -> frozenset[str]:
-        """Every word and value that a lasting item says."""
-        return frozenset().union(*[reading.terms for _, reading in self.lasting])
 
     @functools.cached_property
     def was_asked(self) -> bool:
@@ -48,15 +53,21 @@ class Memory:
         """0 for an item of the last exchange."""
         return self.state.turn - item.sources[-1].turn
 
-    def recent(self, turns: int) -> Iterator[tuple[Item, Reading]]:
-        """The entries of the last `turns` exchanges."""
-        for item, reading in self.entries:
-            if self.age(item) >= turns:
-                return
-            yield item, reading
+    def entries(self) -> Iterator[Entry]:
+        return itertools.chain.from_iterable(run.entries for run in self._runs)
 
-    def sharing(self, terms: frozenset[str]) -> list[tuple[Item, Reading]]:
-        return [entry for entry in self.entries if not terms.isdisjoint(entry[1].terms)]
+    def recent(self, turns: int) -> Iterator[Entry]:
+        """The entries of the last `turns` exchanges."""
+        return itertools.takewhile(lambda entry: self.age(entry[0]) < turns, self.entries())
+
+    def known(self, terms: frozenset[str]) -> frozenset[str]:
+        """Those of `terms` that a lasting item says."""
+        return frozenset().union(*[run.index.keys() & terms for run in self._runs])
+
+    def sharing(self, terms: frozenset[str]) -> list[Entry]:
+        """The entries of the lasting items that say any of `terms`."""
+        found = {e[0].id: e for run in self._runs for term in run.index.keys() & terms for e in run.index[term]}
+        return [found[key] for key in sorted(found, reverse=True)]
 
     def holder(self, field: str) -> Item | None:
         return next((item for item in self.state.items if item.field == field), None)
@@ -68,4 +79,14 @@ def is_users(item: Item) -> bool:
 
 
 def says(reading: Reading, value: Value) -> bool:
-    return any(value.same(other) for other in reading.values) or value.key in reading.words
+    return any(map(value.same, reading.values)) or value.key in reading.words
+
+
+@functools.lru_cache(maxsize=512)
+def _index(items: tuple[Item, ...]) -> _Run:
+    entries = tuple((item, read(item.full_text)) for item in reversed(items))
+    index: dict[str, list[Entry]] = {}
+    for entry in entries:
+        for term in entry[1].terms if entry[0].expires is None else ():
+            index.setdefault(term, []).append(entry)
+    return _Run(entries, index)

@@ -25,6 +25,7 @@ _DATED = 1.3
 _BARE_ITEM = 40
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|i)\b")
+_PARTING = re.compile(r"(?:see y(?:ou|a)|have an? (?:good|great|nice)|good|enjoy your)(?: \w+){1,2}\W*", re.IGNORECASE)
 _SECOND_PERSON = re.compile(r"\b[Yy]ou(?:rs?)?\b")
 
 
@@ -44,12 +45,12 @@ def candidates(memory: Memory, message: str) -> list[Candidate]:
 
 def is_known(memory: Memory, reading: Reading) -> bool:
     """Whether one of the user's lasting items says all that `reading` does."""
-    if not reading.words <= memory.terms:
+    if memory.known(reading.words) != reading.words:
         return False
     return any(
         reading.words <= old.terms and old.negated == reading.negated and all(says(old, v) for v in reading.values)
         for item, old in memory.sharing(reading.terms)
-        if item.expires is None and is_users(item) and not item.waiting and reading.subject <= old.subject
+        if is_users(item) and not item.waiting and reading.subject <= old.subject
     )
 
 
@@ -128,14 +129,14 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
         return Candidate(Keep(field, text, "user", (piece.span,), _WEIGHTS["constraints"]), True)
     if not labelled and says_enough < _RULE_FLOOR:
         field = "facts"
-    value = worth(reading, memory.terms) * _WEIGHTS.get(field, _standpoint(text, reading))
+    value = worth(reading, memory.known(reading.terms)) * _WEIGHTS.get(field, _standpoint(text, reading))
     if reading.values and acts.has_relative_date(text):
         value *= _DATED
     if question and field == "facts" and not _tells(text, reading):
         # The reply's items answer it, so the next turn needs it too.
         keep = Keep(field, text, "user", (piece.span,), round(value, 2), lifetime=1)
         return Candidate(keep, says_enough >= _RULE_FLOOR and not is_known(memory, reading))
-    exclaims = text.endswith("!") and not (reading.has_verb or reading.values)
+    exclaims = (text.endswith("!") and not (reading.has_verb or reading.values)) or _PARTING.fullmatch(text)
     kept = bool(labelled) or (says_enough >= FLOOR and not exclaims) or not reading.english
     if kept and is_known(memory, reading):
         # Said again as a rule, a fact becomes one.
@@ -170,4 +171,8 @@ def _header_or_list(memory: Memory, text: str, field: str, earlier: list[Candida
     if field == "style":
         return field if set() < filing.style_sides(holder.text) <= filing.style_sides(text) else beside
     changes = acts.revises(text) or " new " in f" {text.lower()}" or " now " in text
-    return field if field == "goal" and (changes or not filing.states_goal(holder.text) and filing.states_goal(text)) else beside
+    return (
+        field
+        if field == "goal" and (changes or not filing.states_goal(holder.text) and filing.states_goal(text))
+        else beside
+    )

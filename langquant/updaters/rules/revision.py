@@ -95,8 +95,10 @@ def revisions(memory: Memory, text: str, field: str, cue: Cue) -> list[Revision]
     """What the user's statement `text` supersedes, each item once."""
     if is_style(text):
         sides = style_sides(text)
-        styles = (item for item, _ in memory.lasting if item.field in ("style", "constraints") and is_style(item.text))
+        styles = (it for it in memory.state.items if it.field in ("style", "constraints") and is_style(it.text))
         return [Revision(item) for item in styles if style_sides(item.text) <= sides and item.text != text]
+    if not acts.can_settle(text) and cue is not Cue.OTHER and not is_wish(text):
+        return []
     new, dismissed = read(text), _dismissed(text)
     found = list(_explicit(memory, text, field, dismissed, marked=cue is Cue.PLAIN or bool(_NOW.search(text))))
     if cue and not new.past and len(text) <= _ELLIPTICAL:
@@ -161,10 +163,11 @@ def orphans(memory: Memory, revision: Revision, others: Iterable[Reading]) -> li
 def _explicit(memory: Memory, text: str, field: str, dismissed: frozenset[str], *, marked: bool) -> Iterator[Revision]:
     """The items whose subject `text` names."""
     new = read(text)
-    for item, old in memory.sharing(new.terms | new.frame.verbs & lexicon.PERSONAL_STATES):
-        if item.field in _KEYED_FIELDS or item.expires is not None or item.waiting:
+    for item, old in memory.sharing(new.terms | {frames.LIVE} if frames.MOVE in new.terms else new.terms):
+        if item.field in _KEYED_FIELDS or item.waiting:
             continue
-        if changed := frames.changed(old, new, marked=marked, rule=field == item.field == "constraints"):
+        rule = field == item.field == "constraints"
+        if changed := frames.changed(old, new, marked=marked, rule=rule) or frames.relocates(old, new):
             # A second predicate ("lives in Porto and works nights") is a fact of its own.
             if old.predicates <= max(new.predicates, len(old.slots)):
                 yield Revision(item, changed)
@@ -242,7 +245,12 @@ def _elliptical(memory: Memory, new: Reading, after: Value, cue: Cue) -> Revisio
 
 
 def _is_wished(item: Item, reading: Reading) -> bool:
-    return item.field == "facts" and item.sources[0].speaker == "user" and not reading.past and (is_wish(item.text) or not reading.has_verb)
+    return (
+        item.field == "facts"
+        and item.sources[0].speaker == "user"
+        and not reading.past
+        and (is_wish(item.text) or not reading.has_verb)
+    )
 
 
 def _same_part(before: Value, after: Value, old: Reading, new: Reading, cue: Cue) -> bool:

@@ -34,14 +34,17 @@ def rivals(state: State, keep: Keep, limit: int = 5) -> list[Item]:
     """The live items that `keep` might supersede: the rules' own choice, then by shared words and kinds of value."""
     memory, new = Memory(state), read(keep.text)
     terms, kinds = frozenset(filter(is_telling, new.terms)), {value.kind for value in new.values}
-    chosen = {*keep.replaces, *(found.item.id for found in revision.revisions(memory, keep.text, keep.field, Cue.PLAIN))}
+    chosen = {
+        *keep.replaces,
+        *(found.item.id for found in revision.revisions(memory, keep.text, keep.field, Cue.PLAIN)),
+    }
 
     def closeness(item: Item, old: Reading) -> float:
         shared = len(terms & old.terms) / (len(terms | old.terms) or 1)
         alike = memory.age(item) < revision.REACH and any(v.kind in kinds and not says(new, v) for v in old.values)
         return (item.id in chosen) + shared + alike / (4 + memory.age(item))
 
-    scored = [(closeness(item, old), item) for item, old in memory.lasting if not item.pinned]
+    scored = [(closeness(item, old), item) for item, old in memory.entries() if not (item.pinned or item.expires)]
     return [item for score, item in sorted(scored, key=lambda pair: -pair[0])[:limit] if score]
 
 

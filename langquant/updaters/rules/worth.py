@@ -22,7 +22,9 @@ FLOOR = 0.11
 def worth(reading: Reading, known: frozenset[str] = frozenset()) -> float:
     """About 1 for an ordinary fact. `known` are the terms that the state holds."""
     total = min(sum(_word(word) * (_KNOWN if word in known else 1) for word in sorted(reading.words)), _WORDS_CEILING)
-    total += sum(_value(value) * (_KNOWN if value.kind == "name" and value.key in known else 1) for value in reading.values)
+    total += sum(
+        _value(value) * (_KNOWN if value.kind == "name" and value.key in known else 1) for value in reading.values
+    )
     return min(total, _CEILING)
 
 
