@@ -12,13 +12,13 @@ CONTROLS: dict[str, tuple[Speaker, ...]] = {"window": ("user", "assistant"), "wi
 
 
 def windows(control: str, exchanges: Iterable[Exchange], budget: int, counter: Counter) -> Iterator[tuple[str, int]]:
-    """After each exchange, the last whole messages that fit in `budget`, and their tokens."""
+    """After each exchange, the last whole messages that fit in `budget`, and their tokens. None goes on a label."""
     lines: collections.deque[str] = collections.deque()
     tokens = 0
     for exchange in exchanges:
         for speaker in CONTROLS[control]:
             if said := exchange.said_by(speaker):
-                lines.append(f"{speaker.capitalize()}: {promptable(said)}\n")
+                lines.append(f"{promptable(said)}\n")
                 tokens += counter.count_line(lines[-1])
         while lines and (tokens if counter.additive else counter.count("".join(lines))) > budget:
             tokens -= counter.count_line(lines.popleft())

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from langquant import turn
 from langquant.budget import require_room
-from langquant.draft import canonical
 from langquant.errors import LangQuantError
 from langquant.models.base import Endpoints, ModelInfo
 from langquant.settings import chosen
@@ -20,9 +19,10 @@ from langquant.updaters import load_updater
 from langquant_replay import conditions, fidelity
 from langquant_replay.cases import read_cases
 from langquant_replay.controls import CONTROLS
-from langquant_replay.executor import Bench, Executor
+from langquant_replay.executor import Bench, Executor, Tally
 from langquant_replay.fidelity import Case, Key, Score
 from langquant_replay.intervals import Estimate, pooled
+from langquant_replay.likeness import Cover
 from langquant_replay.manifest import Manifest, manifest, meet_chat_model, meet_state_model
 
 
@@ -186,22 +186,15 @@ def sampled_questions(case: Case, most: int | None, seed: int) -> tuple[Key, ...
 
 def run_trials(executor: Executor, trials: Sequence[Trial], keep: Callable[[CaseResult], None]) -> list[CaseResult]:
     sizes = [len(trial.case.turns) + len(trial.asked) for trial in trials]
-    total, done, steps = sum(sizes), 0, [0] * len(trials)
+    tally = Tally(executor.progress, "Evaluating", sum(sizes))
     results: dict[int, CaseResult] = {}
-
-    def advance(index: int, by: int = 1) -> None:
-        nonlocal done
-        steps[index] += by
-        done += by
-        executor.progress("Evaluating", done, total)
 
     def finish(index: int, result: CaseResult) -> None:
         results[index] = result
         keep(result)
-        advance(index, sizes[index] - steps[index])
+        tally.finish(index, sizes[index])
 
-    executor.progress("Evaluating", 0, total)
-    executor.run(run_trial, trials, finish, advance)
+    executor.run(run_trial, trials, finish, tally.tick)
     return [results[index] for index in range(len(trials))]
 
 
@@ -230,7 +223,7 @@ def run_trial(bench: Bench, trial: Trial) -> CaseResult:
         tokens=memory.tokens,
         seconds=seconds,
         items=len(items),
-        duplicates=len(items) - len({canonical(item.full_text) for item in items}),
+        duplicates=len(Cover([item.full_text for item in items]).repeats()),
         verbatim=sum(_is_verbatim(item, case.turns) for item in items),
         failures=failures,
         stand_ins=stand_ins,

@@ -41,6 +41,25 @@ class Bench:
     tick: Callable[[], None] = lambda: None
 
 
+class Tally:
+    """Reports a run's progress step by step where ticks arrive, and task by task where they do not."""
+
+    def __init__(self, progress: Progress, what: str, total: int) -> None:
+        self._report: Callable[[int], None] = lambda done: progress(what, done, total)
+        self._ticks: collections.Counter[int] = collections.Counter()
+        self._done = 0
+        self._report(0)
+
+    def tick(self, index: int) -> None:
+        self._ticks[index] += 1
+        self._done += 1
+        self._report(self._done)
+
+    def finish(self, index: int, steps: int) -> None:
+        self._done += steps - self._ticks.pop(index, 0)
+        self._report(self._done)
+
+
 class Executor:
     """`jobs` tasks at a time, and at least one for each host; with a `scheduler`, one for each thread it has."""
 
