@@ -17,7 +17,8 @@ PINNED_SHARE = 1 / 3
 #: No tokenizer gets more characters than this into a token of prose, so a longer text need not be counted.
 _CHARACTERS_A_TOKEN = 16
 
-_SENTENCE = re.compile(r"\S.*?(?:(?<!\d)[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
+#: The full stop after the number of a list item ends no sentence.
+_SENTENCE = re.compile(r"(?:\d{1,3}\. )?\S.*?(?:[.!?](?=\s)|[。！？]|$)", re.MULTILINE)
 
 
 def configure(draft: Draft, instruction: Instruction, counter: Counter) -> int:
