@@ -1,6 +1,8 @@
 """Turns what the user asked for into a session's settings, and opens the models and the counter that they name."""
 
 import math
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,7 +12,7 @@ from langquant import turn
 from langquant.errors import LangQuantError
 from langquant.models import is_embedded, is_ollama, open_model
 from langquant.models.base import Endpoints, Model, Progress
-from langquant.state import DEFAULT_STATE_MODEL, Settings
+from langquant.state import DEFAULT_STATE_MODEL, ESTIMATE, Settings
 from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
 from langquant.updaters import load_updater
 
@@ -24,6 +26,11 @@ def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
     """`current`, or the defaults for a new session, with every choice that is not `None`."""
     choices = {name: value for name, value in choices.items() if value is not None}
     base = current or Settings()
+    for name in ("model", "state_model"):
+        spec = choices.get(name)
+        if isinstance(spec, str) and is_embedded(spec) and not spec.startswith("hf:"):
+            # The session will be resumed from other folders.
+            choices[name] = str(Path(spec).expanduser().absolute())
     for name, (least, most) in _LIMITS.items():
         value = choices.get(name)
         if isinstance(value, int | float) and (math.isnan(value) or not least <= value <= most):
@@ -72,7 +79,8 @@ class Equipment:
         if settings.counter not in self._counters:
             found = load_counter(settings.counter)
             if found is None and settings.tokenizer:
-                found = named_counter(settings.tokenizer)
+                with suppress(LangQuantError):
+                    found = named_counter(settings.tokenizer)
             self._counters[settings.counter] = found or ESTIMATOR
         return self._counters[settings.counter]
 
@@ -80,7 +88,7 @@ class Equipment:
         """`settings` after meeting the chat model: with its tokenizer, its window and a budget that fits it."""
         model = self.chat_model(settings)
         window = model.info().window
-        if not settings.tokenizer:
+        if not settings.tokenizer or settings.counter == ESTIMATE:
             if model not in self._own_counters:
                 self._own_counters[model] = model.counter() or ESTIMATOR
             counter = self._own_counters[model]

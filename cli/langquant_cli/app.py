@@ -36,6 +36,11 @@ COMMANDS = {
     "export": ("Query and trust", "query:export"),
     "verify": ("Query and trust", "trust:verify"),
     "erase": ("Query and trust", "trust:erase"),
+    "import": ("Replay and measure", "importing:import_chat"),
+    "replay": ("Replay and measure", "replay:replay"),
+    "compare": ("Replay and measure", "compare:compare"),
+    "report": ("Replay and measure", "report:report"),
+    "eval": ("Replay and measure", "evaluate:evaluate"),
 }
 
 
@@ -60,7 +65,7 @@ def main(argv: list[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
     for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
-            stream.reconfigure(encoding=encoding, errors="replace")
+            stream.reconfigure(encoding=encoding, errors="replace", newline=None)
     try:
         build(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)(argv, prog_name="langquant")
     except LangQuantError as error:

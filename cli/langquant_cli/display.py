@@ -1,7 +1,7 @@
 """How versions, changes, lives and messages read on a screen. The commands and the chat share it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -44,13 +44,14 @@ def gist(version: Version, room: int) -> str:
     )
 
 
-def turn_line(version: Version, retry: str) -> None:
-    """The one quiet line after a turn, and a louder one if something needs the user."""
+def turn_line(version: Version, retry: str, explained: Container[str] = ()) -> None:
+    """The one quiet line after a turn, and a louder one if something needs the user and is not `explained` yet."""
     used = tokens(version)
+    used = f"rules stood in · {used}" if version.stand_in else used
     out.remark((f"{gist(version, shutil.get_terminal_size().columns - len(used) - 3)} · {used}", "dim"))
     if version.failure:
         out.notice(f"The reply is kept, but the state was not updated. {version.failure} Redo it with {retry}.")
-    elif version.stand_in:
+    elif version.stand_in and version.stand_in not in explained:
         out.notice(f"The rules updater stood in. {version.stand_in}")
 
 
@@ -69,11 +70,12 @@ def log(versions: Sequence[Version], head: int, *, patch: bool) -> None:
         names = ["HEAD"] * (version.version == head) + list(version.branches)
         fork = f"from {version.parent} " if version.parent not in (None, version.version - 1) else ""
         marks = f"({', '.join(names)}) " * bool(names) + fork
-        what = f"  {when(version.time)}  turn {version.turn}  {version.origin:<8}  "
+        what = f"  {when(version.time)}  turn {version.turn}  {version.origin:<9} "
         if patch:
             summary = " · ".join(filter(None, (version.updater, tokens(version))))
         else:
             summary = "" if version.parent is None else gist(version, columns - digits - len(what) - len(marks))
+        what = what if marks or summary else what.rstrip()
         out.say((f"{version.version:>{digits}}", "yellow"), (what, "dim"), (marks, "cyan"), summary)
         if patch:
             changes(version.changes, indent="    ")

@@ -123,19 +123,19 @@ class LangQuantSession:
 
     def stream(self, message: str) -> Iterator[str]:
         """The reply in pieces. The state is updated when the last has been taken."""
-        with self._use() as conversation:
+        with self._use(sync=False) as conversation:
             pending = yield from conversation.reply(message)
             self._absorb()
             _reported(conversation.update(pending, "chat"))
 
     def observe(self, user_message: str, assistant_response: str) -> Version:
         """Update the state from an exchange that was made elsewhere."""
-        with self._use() as conversation:
+        with self._use(sync=False) as conversation:
             return _reported(conversation.observe(user_message, assistant_response))
 
     def retry(self) -> Version:
         """Redo the last update, if it failed or a crash kept it from running."""
-        with self._use() as conversation:
+        with self._use(sync=False) as conversation:
             return _reported(conversation.retry())
 
     def show_state(self) -> str:
@@ -247,10 +247,12 @@ class LangQuantSession:
         self.close()
 
     @contextmanager
-    def _use(self) -> Iterator[Conversation]:
+    def _use(self, *, sync: bool = True) -> Iterator[Conversation]:
+        """Without `sync` for what writes, which looks at the store's head by itself."""
         self._absorb()
         try:
-            self._conversation.timeline.sync()
+            if sync:
+                self._conversation.timeline.sync()
             yield self._conversation
         finally:
             self._publish()
@@ -263,7 +265,7 @@ class LangQuantSession:
             return conversation.timeline
 
     def _edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
-        with self._use() as conversation:
+        with self._use(sync=False) as conversation:
             return conversation.edit(origin, change)
 
     def _absorb(self) -> None:

@@ -48,18 +48,17 @@ class BackgroundUpdate:
         return self._outcome.done()
 
     def wait(self) -> None:
-        """Return once the event is committed. Ctrl-C meanwhile commits it as failed."""
+        """Return once the event is committed."""
         self._warm = False  # The next request is about to be sent anyway.
-        try:
+        self._outcome.result()
+
+    def interrupt(self) -> None:
+        """Commit the update as failed, unless its own event is being committed already."""
+        self._stop.set()
+        if self._claim.acquire(blocking=False):
+            self._conclude(turn.Update(turn.failed(self._conversation.state, self._conversation.counter, INTERRUPTED)))
+        else:
             self._outcome.result()
-        except KeyboardInterrupt:
-            self._stop.set()
-            if self._claim.acquire(blocking=False):
-                failure = turn.failed(self._conversation.state, self._conversation.counter, INTERRUPTED)
-                self._conclude(turn.Update(failure))
-            else:
-                self._outcome.result()
-            raise
 
     def _run(self) -> None:
         try:

@@ -89,18 +89,18 @@ class Timeline:
             return
         head = self._head
         with self.log.database.transaction():
-            moves, erasures = self.log.moves(self.id, head.seq), self.log.erasures()
-            if not moves and erasures == head.erasures:
+            activity = self.log.activity()
+            if activity == (head.seq, head.erasures):
                 return
             branch, version = head.branch, head.row.version
-            for move in moves:
+            for move in self.log.moves(self.id, head.seq):
                 here = move.previous == version and branch in (None, move.branch)
                 if move.checkout and (move.kind in ("checkout", "branch") or (here and move.kind != "turn")):
                     branch, version = move.branch, move.version
             row = self.log.event(self.id, version)
             if row is None:
                 raise LangQuantError(f"The session '{self.name}' has been erased.", "Start a new one.")
-            self._go(Head(row, branch, moves[-1].seq if moves else head.seq, erasures))
+            self._go(Head(row, branch, *activity))
         if version != head.row.version:
             self.notify(f"The session was changed elsewhere, and is now at version {version}.")
 
@@ -155,5 +155,6 @@ class Timeline:
             self._go(self.log.head(stored.id))
 
     def _go(self, head: Head) -> None:
-        self.state = state_at(self.log, head.row)
+        if self._head is None or head.row != self._head.row:
+            self.state = state_at(self.log, head.row)
         self._head = head

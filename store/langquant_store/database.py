@@ -141,8 +141,8 @@ class Database:
             Path(f"{self.path}.new").replace(self.path)
         attach = f"ATTACH {literal(self.path)} AS store (TYPE duckdb, READ_ONLY {str(not write).lower()}); USE store"
         try:
-            connection.execute(attach)
-            (found,) = connection.execute("SELECT max(version) FROM format WHERE kind = ?", [self.kind]).fetchall()[0]
+            check = f"SELECT max(version) FROM format WHERE kind = {literal(self.kind)}"
+            ((found,),) = connection.execute(f"{attach}; {check}").fetchall()
         except (duckdb.CatalogException, duckdb.BinderException):
             found = None
         except duckdb.IOException as error:

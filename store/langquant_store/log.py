@@ -3,9 +3,9 @@
 import itertools
 import secrets
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from langquant_store.database import Database, insert
 from langquant_store.records import EventRow, Head, Move, MoveKind, NewEvent, SessionRow, chained, now
@@ -45,8 +45,8 @@ class EventLog:
                 return None
             name = name or _unused(f"{now().date()}-", 1, taken)
             self._name(session, name)
-            row = self._add(session, None, events)
-            return name, self._move(row, FIRST_BRANCH, "edit", None, True)
+            row = self._add(session, None, 0, events)
+            return name, self._move(Head(row, FIRST_BRANCH, *self.activity()), "edit", None, True)
 
     def rename(self, session: str, name: str) -> None:
         with self.database.transaction(write=True):
@@ -58,15 +58,20 @@ class EventLog:
         """Add `events` after `head`. If its branch has moved on, or it is on none, they start a new branch."""
         session, parent = head.row.session, head.row
         with self.database.transaction(write=True):
-            if self.erasures() != head.erasures:
+            seq, erasures = self.activity()
+            if erasures != head.erasures:
                 raise self._fail(
                     "Something was erased from the store in the meantime, so the change was not made.",
                     "Try again; after a reply, `retry` makes its update.",
                 )
-            branch, tips = head.branch, self.branches(session)
-            if branch is None or tips.get(branch) != parent.version:
-                branch = _unused("branch-", 2, set(tips))
-            return self._move(self._add(session, parent, events), branch, kind, parent.version, checkout)
+            ((tip, last),) = self._rows(
+                "SELECT arg_max(version, seq) FILTER (branch = ?), max(version) FROM moves WHERE session = ?",
+                head.branch,
+                session,
+            )
+            branch = head.branch if tip == parent.version else _unused("branch-", 2, set(self.branches(session)))
+            row = self._add(session, parent, last + 1, events)
+            return self._move(Head(row, branch, seq, erasures), kind, parent.version, checkout)
 
     def move(self, row: EventRow, branch: str | None, kind: MoveKind, *, previous: int, checkout: bool = True) -> Head:
         with self.database.transaction(write=True):
@@ -75,17 +80,17 @@ class EventLog:
                 raise self._fail(f"There is a branch named '{branch}' already.", "Choose another name.")
             if kind != "branch" and tip not in (None, previous if kind == "undo" else row.version):
                 raise self._fail(f"Another writer has moved the branch '{branch}'.", "Check it out and try again.")
-            return self._move(row, branch, kind, previous, checkout)
+            return self._move(Head(row, branch, *self.activity()), kind, previous, checkout)
 
     def head(self, session: str) -> Head:
         with self.database.transaction():
-            ((branch, version, seq),) = self._rows(
-                """SELECT arg_max_null(branch, seq) FILTER (checkout), arg_max(version, seq) FILTER (checkout), max(seq)
-                   FROM moves WHERE session = ?""",
+            ((branch, version),) = self._rows(
+                """SELECT arg_max_null(branch, seq), arg_max(version, seq)
+                   FROM moves WHERE checkout AND session = ?""",
                 session,
             )
             row = self.require(session, self.branches(session)[branch] if branch else version)
-            return Head(row, branch, seq, self.erasures())
+            return Head(row, branch, *self.activity())
 
     def branches(self, session: str) -> dict[str, int]:
         return dict(
@@ -146,8 +151,13 @@ class EventLog:
     def snapshot_versions(self, session: str) -> set[int]:
         return {version for (version,) in self._rows("SELECT version FROM snapshots WHERE session = ?", session)}
 
+    def activity(self) -> tuple[int, int]:
+        """The number of the store's last move, and of its erasures. While both stand, nothing has been written."""
+        rows = self._rows("SELECT coalesce(max(seq), 0), (SELECT count(*) FROM erasures) FROM moves")
+        return (rows[0][0], rows[0][1]) if rows else (0, 0)
+
     def erasures(self) -> int:
-        return len(self._rows("FROM erasures"))
+        return self.activity()[1]
 
     def _stretches(self, row: EventRow) -> Iterator[list[EventRow]]:
         """The line to `row` in pieces that each start at a snapshot, the last piece first."""
@@ -166,32 +176,31 @@ class EventLog:
                 raise self._fail(f"Version {stretch[0].version} has an impossible parent.", "Run `langquant verify`.")
             row = self.require(row.session, stretch[0].parent)
 
-    def _add(self, session: str, parent: EventRow | None, events: Sequence[NewEvent]) -> EventRow:
-        ((first,),) = self._rows("SELECT coalesce(max(version) + 1, 0) FROM events WHERE session = ?", session)
+    def _add(self, session: str, parent: EventRow | None, first: int, events: Sequence[NewEvent]) -> EventRow:
         rows, snapshots = [], []
         for version, event in enumerate(events, first):
             parent = chained(session, version, parent, event)
             rows.append(parent)
             if parent.depth and parent.base == version:
                 snapshots.append((session, version, zlib.compress(event.snapshot())))
-        with self.database.transaction(write=True) as connection:
-            insert(connection, "events", map(astuple, rows))
-            if snapshots:
-                insert(connection, "snapshots", snapshots)
+        self._insert("events", map(astuple, rows))
+        if snapshots:
+            self._insert("snapshots", snapshots)
         return rows[-1]
 
-    def _move(self, row: EventRow, branch: str | None, kind: MoveKind, previous: int | None, checkout: bool) -> Head:
-        seq = self._numbered("moves", row.session, now(), kind, branch, previous, row.version, checkout)
-        return Head(row, branch, seq, self.erasures())
+    def _move(self, to: Head, kind: MoveKind, previous: int | None, checkout: bool) -> Head:
+        """`to` holds the number of the last move, and comes back with that of this one."""
+        move = Move(to.seq + 1, to.row.session, now(), kind, to.branch, previous, to.row.version, checkout)
+        self._insert("moves", [astuple(move)])
+        return replace(to, seq=move.seq)
 
     def _name(self, session: str, name: str) -> None:
-        self._numbered("names", session, now(), name)
+        ((seq,),) = self._rows("SELECT coalesce(max(seq), 0) + 1 FROM names")
+        self._insert("names", [(seq, session, now(), name)])
 
-    def _numbered(self, table: str, *values: object) -> int:
-        seq: int = self._rows(f"SELECT coalesce(max(seq), 0) + 1 FROM {table}")[0][0]
+    def _insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         with self.database.transaction(write=True) as connection:
-            insert(connection, table, [(seq, *values)])
-        return seq
+            insert(connection, table, rows)
 
 
 def _walk(version: int | None, rows: dict[int, EventRow]) -> list[EventRow]:

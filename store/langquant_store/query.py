@@ -40,9 +40,8 @@ def query(store: Store, sql: str, *, session: str | None, transcript: bool) -> T
         connection.execute("SET lock_configuration = true")
         try:
             # The locks above are the guard. This only explains why a write, which would change the copy, is useless.
-            reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
             statements = connection.extract_statements(sql)
-            if not statements or not (statements[-1].type in reading and all(map(_harmless, statements))):
+            if not statements or not all(map(_reads, statements)):
                 raise store.folder.fail("Only a query can be run: the history cannot be written.", "Use SELECT.")
             result = connection.execute(sql)
             return Table([column[0] for column in result.description], result.fetchall())
@@ -72,11 +71,9 @@ def export(store: Store, folder: Path, *, session: str | None, transcript: bool)
     return paths
 
 
-def _harmless(statement: duckdb.Statement) -> bool:
-    """PIVOT is parsed into an unwritten CREATE of its columns' type, and then the query."""
-    if statement.type == duckdb.StatementType.CREATE:
-        return not statement.query.lstrip().upper().startswith("CREATE") or "__pivot_enum" in statement.query
-    return statement.type in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+def _reads(statement: duckdb.Statement) -> bool:
+    """A PIVOT is of the kind MULTI, as it first looks up its columns."""
+    return statement.type in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN, duckdb.StatementType.MULTI)
 
 
 @contextmanager

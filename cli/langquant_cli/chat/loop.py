@@ -3,7 +3,6 @@
 In a terminal, the state is updated while the human reads; every line, and leaving, first waits for that.
 """
 
-import functools
 import shlex
 import sys
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from langquant.errors import LangQuantError
 from langquant.session.background import BackgroundUpdate, warm_up
 from langquant.session.conversation import Conversation
+from langquant.session.history import Version
 from langquant_cli import display, opening, out
 from langquant_cli.chat import slash
 from langquant_cli.chat.reply import answer
@@ -26,6 +26,7 @@ class Chat:
         self._update: BackgroundUpdate | None = None
         self._reached = False
         self._clean = True
+        self._explained: set[str] = set()
 
     def run(self) -> bool:
         """False if a piped line failed, which a script must be able to tell."""
@@ -79,17 +80,25 @@ class Chat:
         message = line[1:] if line.startswith("//") and "\n" not in line else line
         pending = answer(self.conversation, message, reached=self._reached)
         self._reached = True
-        report = functools.partial(display.turn_line, retry="/retry")
-        self._update = BackgroundUpdate(self.conversation, pending, report, warm=self.interactive)
+        self._update = BackgroundUpdate(self.conversation, pending, self._report, warm=self.interactive)
         if not self.interactive or self._update.done(_QUICK_SECONDS):
             self._wait()
 
+    def _report(self, version: Version) -> None:
+        display.turn_line(version, "/retry", self._explained)
+        self._explained.add(version.stand_in)
+
     def _wait(self) -> None:
-        update, self._update = self._update, None
-        if update:
-            if self.interactive and not update.done():
-                out.remark(("Updating the state…", "dim"))
-            update.wait()
+        if update := self._update:
+            try:
+                if self.interactive and not update.done():
+                    out.remark(("Updating the state…", "dim"))
+                update.wait()
+            except KeyboardInterrupt:
+                update.interrupt()
+                raise
+            finally:
+                self._update = None
 
 
 def _read_piped() -> str:

@@ -1,0 +1,140 @@
+"""Erasure, judged on the files' bytes."""
+
+import json
+import zlib
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from fake_server import Reply
+from langquant import LangQuantError, LangQuantSession
+from langquant_store import records
+from support import LITERAL
+
+SECRET = "hunter2-Xq9"
+
+
+def all_bytes(store):
+    """Every file, and the snapshots unpacked, since a search of the files cannot see into them."""
+    data = b"".join(path.read_bytes() for path in store.iterdir())
+    return data + b"".join(zlib.decompress(blob) for (blob,) in rows(store, "state", "SELECT payload FROM snapshots"))
+
+
+def rows(store, file, sql):
+    with duckdb.connect(store / f"{file}.duckdb", read_only=True) as connection:
+        return connection.execute(sql).fetchall()
+
+
+@pytest.fixture
+def session(store, server, monkeypatch):
+    monkeypatch.setattr(records, "SNAPSHOT_EVERY", 3)
+    session = LangQuantSession(ollama_url=server.url, store=store, session="work", updater="generate")
+    said = ["The sky is green", f"The password is {SECRET}", "Tea is at four", "Cats purr"]
+    for text in said:
+        server.script(f"Noted: {text.upper()}", json.dumps({"add_facts": [text]}))
+        session.chat(text)
+    session.branch(f"with-{SECRET}")
+    other = LangQuantSession(store=store, session=f"about {SECRET}", updater=LITERAL)
+    other.observe("+Nothing to hide", "")
+    other.rename("other")
+    return session
+
+
+def test_a_text_goes_from_every_byte_with_the_hashes_made_from_it(session, store, cli):
+    derived = [h for (h,) in rows(store, "state", "SELECT hash FROM events WHERE version >= 2")]
+    derived += [
+        h for (h,) in rows(store, "state", "SELECT payload ->> '$.scaffold.hash' FROM events WHERE version >= 2")
+    ]
+    derived += [h for (h,) in rows(store, "transcript", "SELECT request_hash FROM calls WHERE rowid >= 2")]
+    sought = [text.encode() for text in (SECRET, SECRET.upper(), *derived)]
+    assert all(text in all_bytes(store) for text in sought)
+
+    result = cli("erase", "--text", SECRET, "--yes")
+
+    assert "will read: The password is ***" in result.out
+    assert not [text for text in sought if text in all_bytes(store)]
+    assert sorted(path.name for path in store.iterdir()) == ["lock", "state.duckdb", "transcript.duckdb"]
+    assert "The password is ***" in session.show_state()
+    assert session.state.facts == ["The sky is green", "The password is ***", "Tea is at four", "Cats purr"]
+    verdict = session.verify()
+    assert (verdict.ok, verdict.erasures, verdict.requests, verdict.snapshots) == (True, 1, 2, 1)
+    with duckdb.connect(store / "state.duckdb") as connection, pytest.raises(duckdb.Error, match="immutable"):
+        connection.execute("DELETE FROM events")
+    assert cli("erase", "--text", SECRET).out == "The store does not hold that text.\n"
+
+
+def test_the_control_a_plain_delete_leaves_the_bytes(session, store):
+    with duckdb.connect(store / "transcript.duckdb") as connection:
+        connection.execute("DELETE FROM transcript WHERE contains(content, ?)", [SECRET])
+        connection.execute("CHECKPOINT")
+    assert SECRET.encode() in (store / "transcript.duckdb").read_bytes()
+
+
+def test_a_session_goes_whole_and_the_others_stay(session, store, cli):
+    before = cli("log", "-s", "other", "--json").json
+    assert cli("erase", "-s", "work", "--yes").code == 0
+    assert not [text for text in (b"sky is green", b"SKY IS GREEN", b"work") if text in all_bytes(store)]
+    assert cli("log", "-s", "other", "--json").json == before
+    assert cli("verify").code == 0
+    with pytest.raises(LangQuantError, match="has been erased"):
+        session.show_state()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "code"), [((), "", 2), (("--text", SECRET), "n\n", 1), (("-s", "work"), "", 1)]
+)
+def test_nothing_goes_unnamed_or_unconfirmed(session, store, cli, arguments, stdin, code):
+    before = all_bytes(store)
+    assert cli("erase", *arguments, stdin=stdin).code == code
+    assert all_bytes(store) == before
+
+
+@pytest.mark.parametrize(("method", "fails_at"), [("chmod", 1), ("chmod", 2), ("replace", 1), ("replace", 2)])
+def test_an_interrupted_erasure_can_be_run_again(session, store, monkeypatch, method, fails_at):
+    real, calls = getattr(Path, method), []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == fails_at:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, method, interrupted)
+        session.erase(text=SECRET)
+    again = LangQuantSession(store=store, session="work")
+    assert (again.verify().ok, len(again.transcript)) == (True, 8)
+    again.erase(text=SECRET)
+    assert SECRET.encode() not in all_bytes(store)
+    assert len(list(store.iterdir())) == 3
+
+
+def test_a_text_that_items_hold_only_in_parts(store):
+    session = LangQuantSession(store=store, updater=LITERAL)
+    session.observe('+Phrase: "alpha bravo\n+charlie" is the key', "")
+    session.erase(text='"alpha bravo\n+charlie"')
+    assert session.state.facts == ["Phrase: ***", "*** is the key"]
+    assert b"bravo" not in all_bytes(store)
+
+
+def test_words_of_the_format_can_be_erased_in_memory_too():
+    session = LangQuantSession(updater="rules")
+    session.add("facts", "The user likes facts and rules")
+    for word in ("user", "facts", "rules", "hand"):
+        session.erase(text=word)
+    assert session.state.facts == ["The *** likes *** and ***"]
+    assert session.verify().ok
+
+
+def test_a_turn_in_flight_does_not_bring_the_text_back(session, store, server):
+    server.script(Reply("One moment please"), "{}")
+    stream = session.stream("And now?")
+    next(stream)
+    LangQuantSession(store=store).erase(text=SECRET)
+    with pytest.raises(LangQuantError, match="erased from the store in the meantime"):
+        list(stream)
+    server.script("{}")
+    session.retry()
+    assert SECRET not in server.calls[-1].prompt
+    assert session.verify().ok

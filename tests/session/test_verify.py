@@ -1,0 +1,92 @@
+"""`verify` against stores that somebody has tampered with."""
+
+import json
+import zlib
+
+import duckdb
+import pytest
+from msgspec.structs import astuple
+
+from langquant import LangQuantSession, turn
+from langquant_store import records
+from langquant_store.records import EventRow, chained
+
+
+@pytest.fixture
+def made(store, server, monkeypatch):
+    monkeypatch.setattr(records, "SNAPSHOT_EVERY", 3)
+    server.responder = lambda call: (
+        json.dumps({"add_facts": [f"Fact {len(server.calls)}"]}) if call.schema else "Noted."
+    )
+    session = LangQuantSession(ollama_url=server.url, store=store, session="s", updater="generate")
+    for number in range(1, 5):
+        session.chat(f"Fact {2 * number}")
+    return session
+
+
+def tamper(store, sql, *parameters, file="state", rechain=False):
+    with duckdb.connect(store / f"{file}.duckdb") as connection:
+        if file == "state":
+            connection.execute("DROP TRIGGER events_no_update ON events; DROP TRIGGER events_no_delete ON events")
+        connection.execute(sql, parameters)
+        parent = None
+        for row in connection.execute("FROM events ORDER BY version").fetchall() if rechain else ():
+            parent = chained(row[0], row[1], parent, EventRow(*row))
+            connection.execute("UPDATE events SET hash = ? WHERE version = ?", [astuple(parent)[-1], parent.version])
+
+
+def test_an_honest_store_is_checked_in_full(made, cli):
+    assert cli("verify").out == "OK: 5 versions, 1 snapshot, 8 requests.\n"
+
+
+EDIT = "UPDATE events SET payload = replace(payload, ?, ?) WHERE version = ?"
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "version", "what"),
+    [
+        ((EDIT, "Fact 4", "Fact 5", 2), {}, 2, "hash does not match"),
+        (("UPDATE events SET time = '2001-01-01' WHERE version = 1",), {}, 1, "hash does not match"),
+        ((EDIT, "Fact 4", "Fact 5", 2), {"rechain": True}, 2, "scaffold is not the one recorded"),
+        ((EDIT, '"budget":7000', '"budget":5', 0), {"rechain": True}, 0, "over the budget of 5"),
+        ((EDIT, '"op":"add"', '"op":"what"', 4), {"rechain": True}, 4, "cannot be read"),
+        (("DELETE FROM events WHERE version = 2",), {}, 2, "missing"),
+        (("DELETE FROM events WHERE version = 4",), {}, 4, "missing"),
+        (("INSERT INTO events FROM events WHERE version = 4",), {}, 5, "used twice"),
+        (("UPDATE snapshots SET payload = ?", zlib.compress(b'{"turn": 3}')), {}, 3, "snapshot"),
+        (("UPDATE snapshots SET payload = 'junk'",), {}, 3, "snapshot"),
+        (("UPDATE transcript SET content = 'x' WHERE content = 'Fact 6'",), {"file": "transcript"}, 2, "one message"),
+        (("UPDATE transcript SET content = 'x' WHERE role = 'assistant'",), {"file": "transcript"}, 1, "one exchange"),
+    ],
+)
+def test_tampering_is_found_at_its_first_version(made, store, cli, change, options, version, what):
+    tamper(store, *change, **options)
+    result = cli("verify", "--json")
+    (problem,) = json.loads(result.out)["problems"]
+    assert (result.code, problem["version"]) == (1, version)
+    assert what in problem["what"]
+    assert f"version {version} of 's'" in result.err
+
+
+def test_a_request_that_crossed_the_boundary_is_found(made, cli, monkeypatch):
+    honest = turn.reply_texts
+    with monkeypatch.context() as patch:
+        patch.setattr(turn, "reply_texts", lambda state, message: honest(state, f"Earlier: Fact 2\n{message}"))
+        made.chat("Fact 10")
+    assert "version 4: a request made on it is not its scaffold and one message" in cli("verify").out
+
+
+def test_what_cannot_be_checked_is_reported(made, store, cli, monkeypatch):
+    made.updater = "langquant.updaters.generate:Generate"
+    made.chat("Fact 10")
+    made.erase(text="Fact 8")
+    monkeypatch.setattr(turn, "PROMPT_VERSION", "2.2")
+    monkeypatch.setattr("langquant.scaffold.LAYOUT_VERSION", 2)
+    assert cli("verify", "--json").json["unchecked"] == {
+        "scaffolds in the layout of another release": 7,
+        "requests with the prompts of another release": 3,
+        "requests of erased turns": 3,
+        "requests by plug-in updaters": 1,
+    }
+    (store / "transcript.duckdb").unlink()
+    assert cli("verify", "--json").json["unchecked"]["requests that the transcript does not hold"] == 5
