@@ -10,13 +10,14 @@ from langquant.language.grammar import read
 from langquant.language.spans import Piece
 
 _FILLER = r"""yes|yeah|yep|yup|oh|ah|aww?|wow|whoa|woah|well|ok|okay|alright|sure|great|good|cool|nice|perfect|awesome
-    |excellent|fantastic|exactly|absolutely|definitely|certainly|indeed|right|true|agreed|sorry|hmm+|haha|lol|now|so|also
-    |anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course|by\ the\ way|btw|fyi
-    |firstly|secondly|lastly|finally|similarly|one\ more\ thing|for\ sure|you\ know|guess\ what|speaking\ of\ which|in\ addition|remember|note"""
+    |excellent|fantastic|exactly|absolutely|definitely|certainly|indeed|right|true|agreed|sorry|hmm+|haha|lol
+    |now|so|also|anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course
+    |by\ the\ way|btw|fyi|firstly|secondly|lastly|finally|similarly|one\ more\ thing
+    |change\ of\ plans?|for\ sure|you\ know|guess\ what|speaking\ of\ which|in\ addition|remember|note"""
 _GREETING = r"hey|hi|hello|thanks|thank\ you"
 _OPENING = re.compile(
     rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+
-        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|yeah)\ )+""",
+        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|yeah|\(\d\))\ )+""",
     re.VERBOSE | re.IGNORECASE,
 )
 _CLOSING = re.compile(r",? (?:please|thanks|thank you|though|for sure|lol|haha)[.!]*$", re.IGNORECASE)

@@ -1,43 +1,31 @@
 """A shallow reading of one sentence: who it is about, what it says of them, and with which values.
 
-Word classes come from `lexicon` and from position. A reading depends on the text alone, so it is cached.
+A reading depends on the text alone, so it is cached.
 """
 
 import functools
 import re
-from collections.abc import Iterator
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.language import lexicon, values, words
 from langquant.language.lexicon import lemma
+from langquant.language.tagging import Token, is_finite, tag
 from langquant.language.values import Value
-
-Tag = Literal["function", "verb", "noun", "value", "pause"]
 
 #: Only the opening of a longer text is parsed: it is a document, whose grammar does not matter.
 _PARSED = 1000
 
-_TOKEN = re.compile(r"[^\W_]+?(?=n['’]t\b)|n['’]t\b|['’][a-z]{1,2}\b|[^\W_]+(?:-[^\W_]+)*|[,;:()—–]|(?<= )-(?= )")
+
 _PAST = re.compile("(?<!e)ed$|^agreed$")
 _CALLS = re.compile(r"(?:, |\b(?:[Hh]ey|[Hh]i|[Hh]ello|[Tt]hanks|[Bb]ye|[Cc]ongrats|[Ww]ow) )$")
-_CLITICS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
+
 _SUBJECTS = {"i": "i", "we": "i", "you": "you", "he": "he", "she": "she", "they": "they", "it": "it"}
 _OWNERS = frozenset({"his", "her", "their"})
-# Words after which a new clause, and so a new verb, may come.
-_OPENERS = lexicon.CONJUNCTIONS | {"that", "which", "who", "to"}
 # After a value, these open a reason or an aside, which is no part of what the value is for.
 _ASIDES = frozenset({"so", "because", "since", "which", "as", "and", "but", "instead", "rather", "unless"})
 _NOT_A_SUBJECT = lexicon.SENTIMENT | lexicon.VAGUE
-
-
-class Token(Struct):
-    word: str
-    start: int
-    tag: Tag
-    value: Value | None = None
 
 
 class Frame(Struct, frozen=True):
@@ -85,7 +73,7 @@ def read(text: str) -> Reading:
     said = {lemma(t.word) for t in tokens if t.tag in ("noun", "verb") and t.word.isascii()} - lexicon.LIGHT_VERBS
     if len(text) > _PARSED or not text.isascii():
         said |= {word for word in words.content(text) if len(text) > _PARSED or _is_foreign(word)}
-    verb = next((n for n, token in enumerate(tokens) if _is_finite(token)), None)
+    verb = next((n for n, token in enumerate(tokens) if is_finite(token)), None)
     lead = _last_segment(tokens[:verb]) if verb is not None else []
     person = next((_SUBJECTS[token.word] for token in lead if token.word in _SUBJECTS), "")
     subject = [] if person else [t for t in lead if t.tag in ("noun", "value") or t.word in _OWNERS]
@@ -119,78 +107,12 @@ def _is_address(text: str, value: Value, found: list[Value]) -> bool:
     return bool(_CALLS.search(before[-12:])) and after[:1] in ("", ".", "!", "?", ",")
 
 
-def tag(text: str, found: list[Value]) -> list[Token]:
-    tokens = list(_tokens(text, found))
-    previous: Token | None = None
-    has_verb = False
-    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
-        if token.tag == "noun" and _is_verb(token.word, previous, following, has_verb):
-            token.tag = "verb"
-        opens = token.tag == "pause" or token.word in _OPENERS
-        has_verb = not opens and (has_verb or _is_finite(token) or (token.tag == "verb" and _opens(previous)))
-        previous = token
-    return tokens
-
-
-def _opens(token: Token | None) -> bool:
-    return token is None or token.word in _OPENERS
-
-
-def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
-    at, last = 0, ""
-    for value in (*found, None):
-        for match in _TOKEN.finditer(text, at, value.start if value else len(text)):
-            word = match[0].lower().replace("’", "'")
-            if word == "'s":
-                word = "us" if last == "let" else "is" if last in lexicon.FUNCTION_WORDS else "its"
-            last = word = _CLITICS.get(word, word)
-            kind: Tag = "function" if word in lexicon.FUNCTION_WORDS or word[0] == "'" else "noun"
-            yield Token(word, match.start(), kind if word[-1].isalnum() else "pause")
-        if value:
-            yield Token("", value.start, "value", value)
-            at, last = value.end, ""
-
-
-def _is_verb(word: str, previous: Token | None, following: Token | None, has_verb: bool) -> bool:
-    known = lemma(word) in lexicon.VERBS or word == "like"
-    before = previous.word if previous else ""
-    after = following.word if following else ""
-    if before in lexicon.DETERMINERS and before not in ("that", "this"):
-        return False
-    if before in lexicon.PREPOSITIONS and before != "to":
-        return known and word.endswith("ing")
-    if previous and previous.tag == "verb":
-        return known and word.endswith("ing")
-    if previous and previous.tag in ("noun", "value"):
-        if (
-            known
-            and (word.endswith("ing") or before.endswith("s") or not has_verb)
-            and (after in lexicon.PREPOSITIONS or not after)
-        ):
-            return lemma(word) not in lexicon.ATTRIBUTES and after != "of" and following is not None
-        if has_verb or after in lexicon.AUXILIARIES or after == "of":
-            return False
-        if following and following.tag == "noun" and lemma(after) in lexicon.VERBS and not after.endswith("ing"):
-            return False
-        governs = following is not None and (following.tag == "value" or after in lexicon.PREPOSITIONS)
-        return lemma(word) not in lexicon.ATTRIBUTES and (known or word.endswith("ed") or (governs and word[-1] == "s"))
-    if before in ("i", "we", "he", "she", "they", "must", "should", "will", "never", "always", "please", "us"):
-        return not word.endswith("ly")
-    if before in ("am", "is", "are", "was", "were", "be", "been", "have", "has"):
-        return word.endswith(("ing", "ed")) or word in lexicon.PAST_FORMS
-    return known and (after not in lexicon.AUXILIARIES or before == "you")
-
-
 def _is_unit(rest: str) -> bool:
     return len(rest.split()) <= 1 and len(rest) <= (12 if rest.isascii() else 3)
 
 
 def _is_foreign(word: str) -> bool:
     return not word.isascii() and not word[0].isdigit()
-
-
-def _is_finite(token: Token) -> bool:
-    return token.word in lexicon.AUXILIARIES or (token.tag == "verb" and not token.word.endswith("ing"))
 
 
 def _is_bare(verb: str) -> bool:
@@ -226,7 +148,7 @@ def _predicates(tokens: list[Token]) -> int:
         if valued and token.word in ("so", "because", "which", "as", "to"):
             break
         valued = valued or token.tag == "value"
-        if _is_finite(token) and not counted:
+        if is_finite(token) and not counted:
             count, counted = count + 1, True
         counted = counted and token.word not in ("and", "but", ";")
     return count

@@ -6,6 +6,10 @@ The classes are general English. None names a subject, so no subject is favoured
 from langquant.language.words import stem
 
 
+def _list(words: str) -> tuple[str, ...]:
+    return tuple(words.split())
+
+
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
@@ -22,12 +26,15 @@ def lemmas(words: str) -> frozenset[str]:
 #: Past forms that no suffix rule finds, each with its verb.
 _PAST = dict(
     pair.split(":")
-    for pair in """went:go gone:go got:get gotten:get made:make took:take taken:take gave:give given:give came:come
-    saw:see seen:see said:say told:tell found:find thought:think felt:feel kept:keep began:begin begun:begin
-    brought:bring bought:buy built:build wrote:write written:write ran:run met:meet paid:pay sent:send spent:spend
-    lost:lose won:win heard:hear held:hold knew:know known:know chose:choose chosen:choose grew:grow taught:teach
-    drove:drive flew:fly ate:eat sold:sell spoke:speak broke:break broken:break meant:mean caught:catch sat:sit
-    became:become fell:fall forgot:forget understood:understand shown:show wore:wear left:leave used:use""".split()
+    for pair in _list(
+        """went:go gone:go got:get gotten:get made:make took:take taken:take gave:give given:give came:come saw:see
+        seen:see said:say told:tell found:find thought:think felt:feel kept:keep began:begin begun:begin
+        brought:bring bought:buy built:build wrote:write written:write ran:run met:meet paid:pay sent:send
+        spent:spend lost:lose won:win heard:hear held:hold knew:know known:know chose:choose chosen:choose grew:grow
+        taught:teach drove:drive flew:fly ate:eat sold:sell spoke:speak broke:break broken:break meant:mean
+        caught:catch sat:sit became:become fell:fall forgot:forget understood:understand shown:show wore:wear
+        left:leave used:use"""
+    )
 )
 PAST_FORMS = frozenset(_PAST)
 _IRREGULAR = _PAST | {"using": "use", "going": "go", "goes": "go", "children": "child"}
@@ -77,7 +84,8 @@ VERBS = LIGHT_VERBS | lemmas(
     support handle reach cost sit stand wear catch fall break become stick limit allow require prefix suffix append
     declare define implement generate compare convert format sign treat assume consider cite print log raise throw
     offer locate serve contain depend belong expect miss remind maintain improve adopt utilize prepare push pull act
-    head document indent wrap sort skip ignore address refer spell round shorten expand simplify refactor compose produce edit"""
+    head host ship document indent wrap sort skip ignore address refer spell round shorten expand simplify refactor
+    compose produce edit"""
 )
 #: Verbs of a state that has one value at a time: to live in one place is to have left the other.
 EXCLUSIVE_VERBS = lemmas(
@@ -128,15 +136,14 @@ COMMON = lemmas(
     favorite favourite extra major basic final entire single proper relevant necessary unique"""
 )
 
-NUMBER_WORDS = {
-    word: number
-    for number, word in enumerate(
-        """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-        seventeen eighteen nineteen twenty""".split()
-    )
-} | {"thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90}
-MONTHS = tuple("january february march april may june july august september october november december".split())
-WEEKDAYS = tuple("monday tuesday wednesday thursday friday saturday sunday".split())
+_UNITS = _list(
+    """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
+    eighteen nineteen"""
+)
+_TENS = _list("twenty thirty forty fifty sixty seventy eighty ninety")
+NUMBER_WORDS = {word: n for n, word in enumerate(_UNITS)} | {word: 10 * n for n, word in enumerate(_TENS, 2)}
+MONTHS = _list("january february march april may june july august september october november december")
+WEEKDAYS = _list("monday tuesday wednesday thursday friday saturday sunday")
 COLOURS = _set("red orange yellow green blue purple violet pink brown black white grey gray teal navy beige")
 
 

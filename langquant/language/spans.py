@@ -24,8 +24,10 @@ _MARKER = re.compile(r"([ \t]*)(?:#{1,6} )?(?:[-*+•–]|(?:\*\*)?\(?(\d{1,3}|[
 _HEADING = re.compile(r"#{1,6} +(?=\S)|(?=\*\*[^*]{1,80}\*\*:?\s*$)")
 # A line written by or for a machine: source code, a log, a traceback, a table, JSON.
 _MACHINE = re.compile(
-    r"""(?:\t|[ ]{2,})\S | \s*[{}\[\]|<$] | \W?\d{4}-\d\d-\d\d[T ]\d | \W?\d\d:\d\d:\d\d | [A-Z][a-z]{2}\ +\d+\ \d\d:\d\d:
-      | (?:def|class|import|from|fn|func|function|const|let|var|return|package|\#include)\ [^ ]+(?:$|.{0,200}[(=:;{]|\ import)
+    r"""(?:\t|[ ]{2,})\S | \s*[{}\[\]|<$] | \W?\d{4}-\d\d-\d\d[T ]\d | \W?\d\d:\d\d:\d\d
+      | [A-Z][a-z]{2}\ +\d+\ \d\d:\d\d:
+      | (?:def|class|import|from|fn|func|function|const|let|var|return|package|\#include)\ [^ ]+
+        (?:$|.{0,200}[(=:;{]|\ import)
       | (?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SELECT|FROM|WHERE|Traceback)\b | [\w.]{0,80}(?:Error|Exception):
       | [\w.\[\]"'-]{1,80}\ ?=\ ?\S | [\w-]{1,40}:$ | @\w | [^ ,]{1,80},[^ ] | .{0,200}[;{}]$""",
     re.VERBOSE,

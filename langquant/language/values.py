@@ -16,6 +16,8 @@ _MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in MONTHS) + "|sept"
 _DAY_PART = "(?:morning|afternoon|evening|night)"
 _CLOCK = rf"(?:[ap]\.?m\b|o['\"’ ]?clock(?:\ in\ the\ {_DAY_PART})?|in\ the\ {_DAY_PART}|at\ night)"
 _NTH = r"\d{1,2}(?:st|nd|rd|th)"
+# "The 3rd" is a date, and "the 3rd floor" is not.
+_NO_NOUN = r"(?!\ (?!(?:at|of|for|and|to|in|from|until|till|please|if|instead|though|or|but|with|then)\b)[a-z])"
 
 _TYPED = re.compile(
     rf"""(?<![\w'’])(?:
@@ -24,8 +26,9 @@ _TYPED = re.compile(
     |(?P<time>(?:(?:half|quarter)\ (?:past|to)\ {_SMALL}|\d\d?:\d\d)(?:\ ?{_CLOCK})?|{_SMALL}\ ?{_CLOCK}
         |{_DAY_PART}\ \d\d?(?::\d\d)?|noon|midnight)
     |(?P<date>\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{2,4}}|(?:{_NTH}|\d\d?)\ (?:of\ )?(?:{_MONTH}|(?:this|next)\ month)
-        |(?:{_MONTH})\.?\ (?:the\ )?(?:{_NTH}|\d\d?)|(?:(?<=the\ )|(?<=to\ )|(?<=on\ )){_NTH}(?!\ (?!(?:at|of|for|and|to|in|from|until|till|please|if|instead|though|or|but|with|then)\b)[a-z])
-        |(?:the\ )?day\ after\ tomorrow|tomorrow|today|(?:{"|".join(WEEKDAYS)})s?|(?-i:{"|".join(MONTHS).title()})(?!\ I))
+        |(?:{_MONTH})\.?\ (?:the\ )?(?:{_NTH}|\d\d?)|(?:(?<=the\ )|(?<=to\ )|(?<=on\ )){_NTH}{_NO_NOUN}
+        |(?:the\ )?day\ after\ tomorrow|tomorrow|today|(?:{"|".join(WEEKDAYS)})s?
+        |(?-i:{"|".join(MONTHS).title()})(?!\ I))
     |(?P<serial>\+?\d{{1,5}}(?:[ -]\d{{2,5}}){{2,5}}|v?\d+(?:\.\d+){{2,4}})
     |(?P<amount>[$€£¥]?(?:\d{{1,15}}(?:[.,]\d{{1,9}}){{0,4}}(?:%|[kmgt]b?|ms|[shx])?
         |{"|".join(word for word in NUMBER_WORDS if word != "one")}|one(?=\ (?:day|night|hour|week|month|year|person))))
@@ -38,7 +41,7 @@ _WORD = re.compile(r"(?:(?<!\S)(?:--?|[@#.~]?/|[@#.]))?\w+(?:[-./:'’]\w+)*[+#]
 _IDENTIFIER = re.compile(r"_|^[-@#./~]|[a-z]{2}[./][a-z]|^[a-z]+[A-Z]|^[a-z].*\d")
 _PREVIOUS = re.compile(r"(out of|[a-z]+) (?:(?:the|a|an|next|this|on|about|around) ){0,2}$")
 _FOLLOWING = re.compile(r"[ -]([^\W\d]+)")
-_PLACE = re.compile(r"\b(?:from|near|in|(?:go|going|get|head|heading|fly|flying|travell?ing) to) $")
+_PLACE = re.compile(r"\b(?:from|near|(?:go|going|get|head|heading|fly|flying|travell?ing) to) $")
 _DIGITS = re.compile(r"\d+")
 _SHAPE = re.compile(r"[^\W_]+")
 _NUMBER_IN_UNSPACED = re.compile(r"(?<=[\u3041-\u9fff])\d+(?:[.,]\d+)*")
@@ -150,14 +153,14 @@ def _literal(key: str, start: int, end: int) -> Value:
 def _minutes(said: str) -> str:
     """Minutes on a twelve-hour dial, since people often leave out which half of the day they mean."""
     words = re.findall(r"\d+|[a-z]+", said)
-    numbers = [int(word) if word.isdigit() else NUMBER_WORDS[word] for word in words if _is_number(word)]
+    numbers = [int(word) if word.isdecimal() else NUMBER_WORDS[word] for word in words if _is_number(word)]
     hour, minute, *_ = [*numbers, 0, 0]
     minute += 30 * ("half" in words) + ("quarter" in words) * (-15 if "to" in words else 15)
     return f"{(hour * 60 + minute) % 720}'"
 
 
 def _is_number(word: str) -> bool:
-    return word.isdigit() or word in NUMBER_WORDS
+    return word.isdecimal() or word in NUMBER_WORDS
 
 
 def _role(text: str, start: int) -> str:

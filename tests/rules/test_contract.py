@@ -1,14 +1,12 @@
 """What holds of the rules whatever is said, and what other updaters build on."""
 
-import os
 from pathlib import Path
 
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langquant_replay.fidelity import Case, Key, Score, faults, says, score
-from rules.talk import step, talk
+from rapidfuzz.distance import Prefix
 
 from langquant.language import spans
 from langquant.proposal import Keep
@@ -16,6 +14,8 @@ from langquant.scaffold import measure, render
 from langquant.state import Exchange, Settings, State
 from langquant.tokens import ESTIMATOR
 from langquant.updaters.rules import candidates, rivals
+from langquant_replay.fidelity import Case, Key, Score, faults, says, score
+from rules.talk import step, talk
 
 PROBES = msgspec.json.Decoder(Case).decode_lines((Path(__file__).parents[1] / "data" / "probes.jsonl").read_bytes())
 BITS = [
@@ -132,7 +132,7 @@ def test_a_full_scaffold_is_mostly_a_prefix_of_the_next():
     for n in range(300):
         before = render(state)
         state = step(state, Exchange(f"I met Person{n} at a {'very ' * (n % 7)}small fair.", "Nice! What was it like?"))
-        shares.append(len(os.path.commonprefix([before, render(state)])) / len(before))
+        shares.append(Prefix.similarity(before, render(state)) / len(before))
     assert len(state.items) < 250
     assert sum(shares[-100:]) / 100 >= 0.85
 

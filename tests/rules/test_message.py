@@ -1,4 +1,5 @@
 import pytest
+
 from rules.talk import lasting, notes, settled, talk
 
 
@@ -156,3 +157,12 @@ def test_of_a_log_too_large_to_keep_the_error_stays():
 def test_an_early_rule_outlives_chatter(rule):
     chatter = [f"I saw {n} herons near Lake Number{n} on my walk." for n in range(80)]
     assert settled(talk(rule, *chatter, budget=300)) == rule
+
+
+@pytest.mark.parametrize("order", ["List them all.", "Summarize the design in 80 words.", "What is a monad?"])
+def test_a_request_for_one_answer_does_not_last(order):
+    assert lasting(talk(order)) == []
+
+
+def test_a_sentence_stays_with_the_one_that_it_points_back_to():
+    assert lasting(talk("I have a sister. She teaches chemistry.")) == ["I have a sister. She teaches chemistry."]

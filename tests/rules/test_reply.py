@@ -1,4 +1,5 @@
 import pytest
+
 from rules.talk import lasting, notes, settled, talk
 
 NUMBERED = "Three ways:\n1. Token bucket\n2. Sliding log\n3. Fixed window\nWhich do you prefer?"

@@ -1,4 +1,5 @@
 import pytest
+
 from rules.talk import lasting, notes, settled, talk
 
 
@@ -144,3 +145,16 @@ def test_a_refused_change_waits_until_the_user_insists(refusal):
 )
 def test_a_false_claim_changes_no_decision(claim):
     assert settled(talk("We agreed to charge in euros.", claim)) == "We agreed to charge in euros."
+
+
+@pytest.mark.parametrize(
+    "musing",
+    [
+        "Maybe we should use Pulsar for the queue instead.",
+        "What if we use Pulsar for the queue instead?",
+        "Should we use Pulsar for the queue instead?",
+        "My colleague prefers Pulsar for the queue.",
+    ],
+)
+def test_wondering_changes_no_decision(musing):
+    assert settled(talk("We decided to use Kafka for the queue.", musing)) == "We decided to use Kafka for the queue."

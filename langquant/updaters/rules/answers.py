@@ -12,7 +12,8 @@ from langquant.state import HEADER_FIELDS, Item
 from langquant.updaters.rules import frames, offers
 from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Memory, is_users
-from langquant.updaters.rules.revision import asks_for_others, summed_up
+from langquant.updaters.rules.revision import summed_up
+from langquant.updaters.rules.signals import asks_for_others
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: An answer opens a message, so only its first sentences are read as one.

@@ -79,14 +79,16 @@ _STANDING = cues(r"""
     (?:every|each|any) time|whenever
 """)
 _BINDS = cues(r"""
-    must(?! (?:be (?:so|really|such|an?)|have (?:been|had|a lot)|feel|say|admit)|'ve)|mustn't|shall|(?:is|are) (?:required|forbidden|not allowed)
+    must(?! (?:be (?:so|really|such|an?)|have (?:been|had|a lot)|feel|say|admit)|'ve)|mustn't|shall
+    (?:is|are) (?:required|forbidden|not allowed)
     (?:is|are) (?:banned|mandatory|prohibited)|(?:has|have|needs?) to (?:be|stay|run|work|fit|support|use|end|start)
     should(?:n't| not| never| always| only| all)|(?:can't|cannot|may not) (?:use|exceed|spend|afford|go over|eat)
     at most|no (?:more|later|longer|less|fewer) than|(?:i'm|i am|is|are) allergic
 """)
 _ORDERS = cues(r"""
     (?:^|[,:] |please |you to |you |remember to |and )(?:always|never|only use|use only|avoid|do not|don't|stop \w+ing)
-    (?:^|[,:] |please |just |you to |and )(?:make sure|ensure|be sure to)|^no (?!problem|worries|thanks?|way|need|i|that|it|not|the|actually)\w+
+    (?:^|[,:] |please |just |you to |and )(?:make sure|ensure|be sure to)
+    ^no (?!problem|worries|thanks?|way|need|i|that|it|not|the|actually)\w+
 """)
 _ENCOURAGES = cues(r"(?:don't|do not|never) (?:ever )?(?:hesitate|worry|be afraid|be shy|give up|quit|get discouraged)")
 # The "must" of a guess about the listener: "That must be hard".

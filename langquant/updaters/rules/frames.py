@@ -74,7 +74,7 @@ def reverses(old: Reading, new: Reading) -> bool:
         return False
     before, after = telling(old), telling(new)
     return before == after and (
-        len(before) > 1 or any(map(is_rare, before)) and bool(old.frame.verbs & new.frame.verbs)
+        len(before) > 1 or (any(map(is_rare, before)) and bool(old.frame.verbs & new.frame.verbs))
     )
 
 
@@ -83,12 +83,13 @@ def rewords(old: Reading, new: Reading) -> bool:
     if old.slots or new.slots or old.predicates > 1 or old.negated or new.negated or old.words <= new.words:
         return False
     before, after = old.frame.verbs - lexicon.LIGHT_VERBS, new.frame.verbs - lexicon.LIGHT_VERBS
-    if before != after or before & lexicon.CUMULATIVE_VERBS or is_event(old):
+    if (before | after) & lexicon.CUMULATIVE_VERBS or is_event(old):
         return False
     if old.subject or new.subject:
-        return old.subject == new.subject
+        return old.subject == new.subject and before == after
     shared = old.words & new.words
-    return bool(before) and len(shared) * 2 >= len(old.words) and len(shared) + 2 >= len(new.words)
+    lays_down = old.imperative or not old.frame.verbs.isdisjoint(_DECIDING) or bool(before and before == after)
+    return lays_down and len(shared) * 2 >= len(old.words) > 0 and len(shared) + 2 >= len(new.words)
 
 
 def contradicts(old: Reading, new: Reading) -> bool:

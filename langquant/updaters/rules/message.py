@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from langquant.language import acts, clauses, spans
 from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
 from langquant.proposal import Keep
-from langquant.state import HEADER_FIELDS
+from langquant.state import HEADER_FIELDS, SETTLED_FIELDS
 from langquant.updaters.rules import blocks, filing
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
-from langquant.updaters.rules.revision import is_wish
+from langquant.updaters.rules.signals import is_wish
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: What a statement is worth by its field, against a fact.
@@ -21,11 +23,21 @@ _RULE_FLOOR = 0.25
 _OWN, _REMARK = 1.0, 0.6
 #: The day on which it was said is shown beside a relative date, and must not price the item out.
 _DATED = 1.3
+#: Sentences that need each other are joined up to this many characters.
+_JOINED = 240
+#: After "Decision: ...", a sentence of at most this many words is a rider to it.
+_FRAGMENT = 4
 #: A list item with at most this many characters is a bare value, which needs the line that introduces it.
 _BARE_ITEM = 40
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|i)\b")
 _PARTING = re.compile(r"(?:see y(?:ou|a)|have an? (?:good|great|nice)|good|enjoy your)(?: \w+){1,2}\W*", re.IGNORECASE)
+_OWNS = re.compile(r"\b(?:my|our)\b")
+_NEW_GOAL = filing.cues(r"new (?:goal|aim|objective)|now")
+_ASKS_FOR_WORDS = filing.cues(r"""
+    (?:^|: |please )(?:list|summari[sz]e|explain|describe|tell me|show me|repeat|compare|continue|elaborate|recap)
+    ^(?:make (?:it|that|this) (?:\w+er|more|less)|shorten|rephrase|reword|simplify)
+""")
 _SECOND_PERSON = re.compile(r"\b[Yy]ou(?:rs?)?\b")
 
 
@@ -43,17 +55,6 @@ def candidates(memory: Memory, message: str) -> list[Candidate]:
     return found
 
 
-def is_known(memory: Memory, reading: Reading) -> bool:
-    """Whether one of the user's lasting items says all that `reading` does."""
-    if memory.known(reading.words) != reading.words:
-        return False
-    return any(
-        reading.words <= old.terms and old.negated == reading.negated and all(says(old, v) for v in reading.values)
-        for item, old in memory.sharing(reading.terms)
-        if is_users(item) and not item.waiting and reading.subject <= old.subject
-    )
-
-
 def _statements(message: str) -> Iterator[tuple[Piece, str]]:
     """The pieces that make sense alone, each with the field that its label or its list's heading gives it."""
     pieces = spans.split(message)
@@ -61,26 +62,28 @@ def _statements(message: str) -> Iterator[tuple[Piece, str]]:
     while at < len(pieces):
         piece = pieces[at]
         at += 1
-        if piece.kind == "code":
-            yield piece, ""
-            continue
         field, end = filing.label(piece.text)
         introduces = piece.kind == "heading" or piece.text.endswith((":", "："))
-        if introduces and (last := _list_end(pieces, at, whole=acts.negates(piece.text))) > at:
+        if piece.kind == "code":
+            yield piece, ""
+        elif introduces and (last := _list_end(pieces, at, whole=acts.negates(piece.text))) > at:
             yield _joined(message, piece, pieces[last - 1]), field
             at = last
-        elif introduces and field and end == len(piece.text):
+        elif introduces and end in (0, len(piece.text)):
             heading = field
-        elif field and end < len(piece.text):
-            yield piece.part(end, len(piece.text)), field
-        elif piece.kind == "item":
+            if not field:
+                yield piece, ""
+        elif piece.kind == "item" and not field:
             yield piece, heading
         else:
-            heading = heading if piece.start and message[piece.start - 1] == " " else ""
-            while at < len(pieces) and _continues(message, piece, pieces[at]):
+            while at < len(pieces) and _continues(message, piece, pieces[at], labelled=bool(field)):
                 piece = _joined(message, piece, pieces[at])
                 at += 1
-            yield from ((part, "") for part in clauses.clauses(clauses.trim(piece)))
+            if field and end < len(piece.text):
+                yield piece.part(end, len(piece.text)), field
+            else:
+                heading = ""
+                yield from ((part, "") for part in clauses.clauses(clauses.trim(piece)))
 
 
 def _list_end(pieces: list[Piece], at: int, *, whole: bool) -> int:
@@ -96,18 +99,22 @@ def _list_end(pieces: list[Piece], at: int, *, whole: bool) -> int:
     return end
 
 
-def _continues(message: str, piece: Piece, following: Piece) -> bool:
-    """Whether `following` tells more of the someone that `piece` brought up: "I have a sister. She is a nurse."."""
-    if following.kind != "sentence" or following.end - piece.start > spans.MAX_PROSE * 0.6:
+def _continues(message: str, piece: Piece, following: Piece, *, labelled: bool) -> bool:
+    """Whether `following` makes sense only after `piece`: "I have a sister. She is a nurse."."""
+    if following.kind != "sentence" or following.end - piece.start > _JOINED:
         return False
     if message[piece.end : following.start].strip(" ") or "?" in (piece.text[-1], following.text[-1]):
         return False
     before, after = read(piece.text), read(following.text)
-    if following.text.startswith(("He ", "She ", "His ", "Her ")):
-        return worth(after) >= _RULE_FLOOR
+    if not (before.frame.heads or before.values) or worth(after) < _RULE_FLOOR or filing.label(following.text)[0]:
+        return False
+    if labelled and following.text.count(" ") < _FRAGMENT and not after.slots:
+        return True
+    if clauses.points_back(following.text):
+        return not after.subject
     # "End them with `_id`" does not say what is to be ended.
     bare = any(value.kind == "literal" and not frame.focus for value, frame in after.slots)
-    return bare and bool(before.frame.heads) and not any(value.kind == "literal" for value in before.values)
+    return bare and not any(value.kind == "literal" for value in before.values)
 
 
 def _joined(message: str, first: Piece, last: Piece) -> Piece:
@@ -115,41 +122,51 @@ def _joined(message: str, first: Piece, last: Piece) -> Piece:
 
 
 def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candidate]) -> Candidate:
-    text = piece.text
-    reading = read(text)
-    question = acts.is_question(text)
-    if not labelled and not question and (defined := filing.definition(piece)):
+    text, reading = piece.text, read(piece.text)
+    if not labelled and not acts.is_question(text) and (defined := filing.definition(piece)):
         term, meaning = defined
         value = _WEIGHTS["vocabulary"] * max(worth(reading), 1)
         return Candidate(Keep("vocabulary", meaning.text, "user", (meaning.span,), value, term=term), True)
-    says_enough = worth(reading)
     field = labelled or filing.field_of(text, reading, memory.state.turn)
     if field in HEADER_FIELDS:
         field = _header_or_list(memory, text, field, earlier)
         return Candidate(Keep(field, text, "user", (piece.span,), _WEIGHTS["constraints"]), True)
-    if not labelled and says_enough < _RULE_FLOOR:
+    substance = worth(reading)
+    if not labelled and substance < _RULE_FLOOR:
         field = "facts"
-    value = worth(reading, memory.known(reading.terms)) * _WEIGHTS.get(field, _standpoint(text, reading))
+    known = memory.known(reading.terms)
+    value = worth(reading, known) * _WEIGHTS.get(field, _standpoint(text, reading))
     if reading.values and acts.has_relative_date(text):
         value *= _DATED
-    if question and field == "facts" and not _tells(text, reading):
-        # The reply's items answer it, so the next turn needs it too.
-        keep = Keep(field, text, "user", (piece.span,), round(value, 2), lifetime=1)
-        return Candidate(keep, says_enough >= _RULE_FLOOR and not is_known(memory, reading))
-    exclaims = (text.endswith("!") and not (reading.has_verb or reading.values)) or _PARTING.fullmatch(text)
-    kept = bool(labelled) or (says_enough >= FLOOR and not exclaims) or not reading.english
-    if kept and is_known(memory, reading):
-        # Said again as a rule, a fact becomes one.
-        kept = field in ("decisions", "constraints") and not any(
-            item.field in ("decisions", "constraints") and reading.terms <= old.terms and old.negated == reading.negated
-            for item, old in memory.sharing(reading.terms)
-        )
-    return Candidate(Keep(field, text, "user", (piece.span,), round(max(value, 0.01), 2)), kept)
+    keep = Keep(field, text, "user", (piece.span,), round(max(value, FLOOR / 2), 2))
+    if field == "facts" and _only_asks(text, reading, known):
+        # The reply's items answer it, so the next turn needs it too. After that it would read as a standing order.
+        return Candidate(replace(keep, lifetime=1), substance >= _RULE_FLOOR)
+    exclaims = text.endswith("!") and not (reading.has_verb or reading.values)
+    says_something = substance >= FLOOR and not exclaims and not _PARTING.fullmatch(text)
+    repeats = reading.words <= known and _is_held(memory, reading, field)
+    return Candidate(keep, bool(labelled or says_something or not reading.english) and not repeats)
 
 
-def _tells(text: str, reading: Reading) -> bool:
-    """Whether a question also tells something: "Can you book it for 5 pm?"."""
-    return bool(reading.values) and (is_wish(text) or not _SECOND_PERSON.search(text))
+def _is_held(memory: Memory, reading: Reading, field: str) -> bool:
+    """Whether one of the user's items says all that `reading` does. Said again as a rule, a fact becomes one."""
+    return any(
+        reading.words <= old.terms and old.negated == reading.negated and all(says(old, v) for v in reading.values)
+        for item, old in memory.sharing(reading.terms)
+        if is_users(item) and not item.waiting and reading.subject <= old.subject
+        if field not in SETTLED_FIELDS or item.field in SETTLED_FIELDS
+    )
+
+
+def _only_asks(text: str, reading: Reading, known: frozenset[str]) -> bool:
+    """Whether a sentence asks for an answer and tells nothing. "Can you book it for 5 pm?" does tell."""
+    if _ASKS_FOR_WORDS.search(text) and reading.imperative:
+        return not any(value.kind != "amount" and value.key not in known for value in reading.values)
+    if not acts.is_question(text):
+        return False
+    if is_wish(text):
+        return not reading.values and not (_OWNS.search(text) and len(reading.words - known) > 1)
+    return bool(_SECOND_PERSON.search(text)) or all(value.key in known for value in reading.values)
 
 
 def _standpoint(text: str, reading: Reading) -> float:
@@ -170,9 +187,6 @@ def _header_or_list(memory: Memory, text: str, field: str, earlier: list[Candida
         return field
     if field == "style":
         return field if set() < filing.style_sides(holder.text) <= filing.style_sides(text) else beside
-    changes = acts.revises(text) or " new " in f" {text.lower()}" or " now " in text
-    return (
-        field
-        if field == "goal" and (changes or not filing.states_goal(holder.text) and filing.states_goal(text))
-        else beside
-    )
+    changes = acts.revises(text) or bool(_NEW_GOAL.search(text))
+    plainer = filing.states_goal(text) and not filing.states_goal(holder.text) and holder.sources[0].speaker == "user"
+    return field if field == "goal" and (changes or plainer) else beside

@@ -12,7 +12,7 @@ from langquant.state import Exchange
 from langquant.updaters.rules import blocks, frames, offers
 from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
-from langquant.updaters.rules.revision import is_wish
+from langquant.updaters.rules.signals import is_wish
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: How many sentences of one reply may last, and one more for each so many tokens of budget.

@@ -3,7 +3,6 @@
 An item is never given up for one of its values while it is the only one to hold another.
 """
 
-import enum
 import re
 from collections.abc import Iterable, Iterator
 
@@ -16,6 +15,7 @@ from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item
 from langquant.updaters.rules import frames
 from langquant.updaters.rules.filing import cues, is_style, style_sides
 from langquant.updaters.rules.memory import Memory, is_users, says
+from langquant.updaters.rules.signals import Cue, is_wish
 from langquant.updaters.rules.worth import is_rare, is_telling
 
 #: How many turns back a correction that names no subject ("make it 5 pm") can reach.
@@ -25,26 +25,8 @@ _ELLIPTICAL = 120
 #: Fields whose items are replaced by what they are, not by what they say.
 _KEYED_FIELDS = (*HEADER_FIELDS, "artifacts", "vocabulary")
 
-_CORRECTS = cues(r"""
-    (?:^|[.!?] ?)\W*(?:no|nope|nah|wait|hold on|oops|(?:i'm )?sorry)(?=[,.!]| i | actually| make)|instead|actually|correction
-    (?:i'd|would) rather|second thoughts?|i meant|make (?:it|that|this) (?:for|from|on|at|an?|one|\d\w*|(?-i:[A-Z])\w+)
-    (?:chang|switch|reschedul|postpon|modif|updat|adjust)(?:e|ed|ing|y)? (?:it|that|this|the|my|to|of plans?)|my mistake
-    changed? my mind|make the \w+ (?:for|on|at)
-    (?:mov|push)(?:e|ed)? (?:\w+ ){0,3}to|scratch that|after all|make (?:it|that) (?:two|three|four|five|six)
-""")
-_ASKS_FOR_OTHERS = cues(r"""
-    (?:any|some|what|which|few|see|find|me|about|there|for|like) (?:others?|another)|(?:anything|something|what|who) else
-    (?:try|check|look|search) (?:\w+ ){0,4}again|(?:more|other|additional) (?:options?|choices|ideas|suggestions)|alternatives?
-    (?:a|something) different|try another
-""")
-_WISHES = cues(r"""
-    (?:i|we)(?:'d| would| will|'ll| do)? (?:\w+ ){0,2}(?:want|need|like|prefer)|(?:can|could|would|may) (?:you|i|we)
-    (?:i|we)(?:'m|'re| am| are|'ll be| will be) (?:\w+ing|free|available)|is there|^(?:please|let's|try|find|search|look|check|book|get|make|show|start(?:ing)?|from|until)
-    (?:how|what) about|what if|looking for
-""")
-_WHAT_ABOUT = cues(r"^(?:how|what) about")
-_ADDS = cues(r"also|too|as well|another|additional|second|then|after that|afterwards|return(?:ing)?|back|both|plus")
 _NOW = cues(r"now(?! on)|these days|nowadays|new|any ?more")
+_MUSES = cues(r"what if|should (?:i|we)|would it")
 _DISMISSES = cues(r"""
     instead of|rather than|in place of|no longer|replace|(?<=, )not|(?:switch|chang|mov|migrat)\w* (?:\w+ ){0,3}from
 """)
@@ -52,43 +34,11 @@ _DISMISSED_UNTIL = re.compile(r"[,;]|\.(?!\w)| (?:to|with|for|as|because|since|a
 _FINISHED = cues(r"done|finished|completed?|fixed|resolved|solved|shipped|merged|sorted")
 
 
-class Cue(enum.IntEnum):
-    """How plainly the message says that it changes something."""
-
-    NONE = 0
-    #: It makes a wish, but in answer to a question, which may have asked for just that.
-    ANSWER = 1
-    #: It makes a wish of its own accord.
-    WISH = 2
-    #: It asks for something else.
-    OTHER = 3
-    PLAIN = 4
-
-
 class Revision(Struct, frozen=True):
     """`item` is out of date. Of its values, `outdated` are the ones that changed."""
 
     item: Item
     outdated: tuple[Value, ...] = ()
-
-
-def cue_of(memory: Memory, statement: str, context: str) -> Cue:
-    """`context` is the statement with the words around it that say nothing by themselves."""
-    if _CORRECTS.search(context):
-        return Cue.PLAIN
-    if asks_for_others(context) or _WHAT_ABOUT.search(statement):
-        return Cue.OTHER
-    if not is_wish(statement) or _ADDS.search(context):
-        return Cue.NONE
-    return Cue.ANSWER if memory.was_asked else Cue.WISH
-
-
-def is_wish(text: str) -> bool:
-    return bool(_WISHES.search(text))
-
-
-def asks_for_others(text: str) -> bool:
-    return bool(_ASKS_FOR_OTHERS.search(text))
 
 
 def revisions(memory: Memory, text: str, field: str, cue: Cue) -> list[Revision]:
@@ -105,8 +55,12 @@ def revisions(memory: Memory, text: str, field: str, cue: Cue) -> list[Revision]
         placed = {value.kind for each in found if each.item.sources[0].speaker == "user" for value in each.outdated}
         loose = [value for value, _ in new.slots if value.kind not in placed and value.key not in dismissed]
         found += [each for value in loose if (each := _elliptical(memory, new, value, cue))]
+    if field in ("uncertainties", "open_threads") or _MUSES.match(text):
+        # To wonder about a change is not to make it.
+        found = [each for each in found if field == "facts" and each.item.field not in SETTLED_FIELDS]
+    echoes = [echo for each in found for echo in _echoes(memory, each)]
     outdated: dict[Item, tuple[Value, ...]] = {}
-    for each in (*found, *(echo for each in found for echo in _echoes(memory, each))):
+    for each in (*found, *echoes):
         outdated[each.item] = (*outdated.get(each.item, ()), *each.outdated)
     return [Revision(item, values) for item, values in outdated.items()]
 
@@ -144,7 +98,7 @@ def orphans(memory: Memory, revision: Revision, others: Iterable[Reading]) -> li
     item, old = revision.item, read(revision.item.text)
     left = [value for value, _ in old.slots if not any(map(value.same, revision.outdated))]
     if left and item.field == "constraints":
-        later = (new for other, new in memory.sharing(old.terms) if other.id > item.id and other.field == item.field)
+        later = [new for other, new in memory.sharing(old.terms) if other.id > item.id and other.field == item.field]
         gone = {value for new in later for value in frames.changed(old, new, rule=True)}
         # The "Python" of "in Python code" only says where the rule applies.
         left = [value for value in left if value not in gone and not (value.kind == "name" and value.unit)]

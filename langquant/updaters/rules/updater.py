@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from langquant.budget import SHORT_LIVED_SHARE
 from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
 from langquant.language.values import Value
@@ -9,11 +10,16 @@ from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
 from langquant.updaters.rules import answers, frames, message, reply, revision
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
-from langquant.updaters.rules.revision import Cue, Revision
+from langquant.updaters.rules.revision import Revision
+from langquant.updaters.rules.signals import Cue, cue_of
 from langquant.updaters.rules.worth import is_telling
 
 #: A cue such as "No," or "Actually," colours the statements that begin within this many characters of it.
 _CUE_REACH = 120
+#: What a label and a line break add to an item, in characters.
+_LABEL = 10
+#: A sentence that picks an option is an item of its own only if it has more terms than this.
+_BARE_CHOICE = 3
 
 
 class Rules:
@@ -59,13 +65,13 @@ def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list
         start, end = keep.spans[0]
         gone = answers.withdrawn(memory, Piece(start, end, keep.text)) if keep.field != "artifacts" else []
         drops.extend(gone)
-        if gone or (any(a <= start < b for a, b in choosing) and len(read(keep.text).terms) <= 3):
+        if gone or (any(a <= start < b for a, b in choosing) and len(read(keep.text).terms) <= _BARE_CHOICE):
             stated[n] = Candidate(keep, False)
     told = [read(keep.text) for keep in (*accepted, *(c.keep for c in stated if c.kept and not c.keep.lifetime))]
     replied = _within_capacity(memory, reply.candidates(memory, exchange, told))
     for n, candidate in enumerate(stated):
         if candidate.kept and not candidate.keep.lifetime and candidate.keep.field not in ("artifacts", "vocabulary"):
-            cue = revision.cue_of(memory, candidate.keep.text, _context(exchange.user, stated, n))
+            cue = cue_of(memory, candidate.keep.text, _context(exchange.user, stated, n))
             stated[n] = Candidate(_superseding(memory, candidate.keep, cue, told, replied), True)
             if cue is Cue.PLAIN and n and frames.contradicts(read(stated[n - 1].keep.text), read(candidate.keep.text)):
                 stated[n - 1] = Candidate(stated[n - 1].keep, False)
@@ -74,16 +80,20 @@ def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list
 
 def _within_capacity(memory: Memory, found: list[Candidate]) -> list[Candidate]:
     """Of more than the whole budget could hold, only the best is proposed, so that a huge message stays cheap."""
-    room = memory.capacity
+    lasting, passing = memory.capacity, int(memory.capacity * SHORT_LIVED_SHARE)
 
     def claim(n: int) -> tuple[bool, float]:
         keep = found[n].keep
-        return keep.field in (*HEADER_FIELDS, *SETTLED_FIELDS), keep.value / (len(keep.text) + 10)
+        # The options of a list are all worth the same, and so stay in their order.
+        size = 1 if keep.lifetime else len(keep.text) + _LABEL
+        return keep.field in (*HEADER_FIELDS, *SETTLED_FIELDS), keep.value / size
 
     for n in sorted((n for n, candidate in enumerate(found) if candidate.kept), key=claim, reverse=True):
-        room -= len(found[n].keep.text) + 10
-        if room < 0:
-            found[n] = Candidate(found[n].keep, False)
+        keep = found[n].keep
+        passing -= len(keep.text) + _LABEL if keep.lifetime else 0
+        lasting -= 0 if keep.lifetime else len(keep.text) + _LABEL
+        if (passing if keep.lifetime else lasting) < 0:
+            found[n] = Candidate(keep, False)
     return found
 
 
