@@ -178,9 +178,9 @@ def compare_versions(
             failures=sum(bool(event.failure) for event in turns),
             stand_ins=sum(bool(event.stand_in) for event in turns),
             refused=sum(len(event.refused) for event in turns),
-            fidelity=score and Share(score.faithful, score.keys),
-            recall=score and Share(score.recalled, score.keys),
-            stale=score and Share(score.outdated, score.revised),
+            fidelity=Share(score.faithful, score.keys) if score else None,
+            recall=Share(score.recalled, score.keys) if score else None,
+            stale=Share(score.outdated, score.revised) if score else None,
         )
         sides.append(side)
     caveats = _caveats(lines, states, said)

@@ -1,5 +1,32 @@
 """The command that writes a session as one page."""
 
+from pathlib import Path
+from typing import Annotated
 
-def report() -> None:
-    """Write the session as one HTML page that works offline."""
+from typer import Option
+
+from langquant.errors import LangQuantError
+from langquant_cli import opening, out
+from langquant_cli.options import Place
+
+
+def report(
+    place: Place,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="The file to write.")],
+    transcript: Annotated[bool, Option("--transcript", help="Include the messages and replies.")] = False,
+) -> None:
+    """Write the session as one HTML page that works offline: tokens, items, every scaffold, and the branches."""
+    from langquant.document import write_atomically
+    from langquant_cli.report.data import gather
+    from langquant_cli.report.page import page
+
+    # This also keeps a slip of the hand from putting a page in the place of the store or of a saved state.
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise LangQuantError(f"A browser would not open {output} as a page.", "Give -o a name that ends in .html.")
+    gathered = gather(opening.store_at(place), opening.timeline_at(place), transcript=transcript)
+    write_atomically(output, page(gathered))
+    out.say(str(output))
+    if transcript and not gathered.counted:
+        out.notice("The store has no transcript of this session, so the page has none.")
+    elif not transcript:
+        out.remark("The transcript is left out (--transcript adds it), but items quote the conversation.")
