@@ -23,6 +23,8 @@ class _Step(Struct, frozen=True):
 class Turn(_Step, frozen=True):
     exchange_id: str
     exchange: Exchange
+    #: The version that first tried this exchange: an earlier one if this is a `retry`.
+    first_try: int
 
 
 class Setting(_Step, frozen=True):
@@ -51,8 +53,10 @@ def steps_after(
     """
     ledger, settings = Ledger(State()), Settings()
     steps: dict[str | int, Step] = {}
+    tries: dict[str, EventRow] = {}
     for row in line:
         event = event_of(row)
+        first = tries.setdefault(event.exchange, row)
         ops = tuple(op for op in event.ops if not isinstance(op, Evict))
         targets = {op.id: ledger.items[op.id] for op in ops if not isinstance(op, Add | Set) and op.id in ledger.items}
         for op in ops:
@@ -61,9 +65,9 @@ def steps_after(
         if row.version <= done:
             settings = ledger.settings
         elif event.exchange:
-            tried = steps.pop(event.exchange, None)
+            steps.pop(event.exchange, None)
             said = _said(exchanges, event.exchange, row.turn)
-            steps[event.exchange] = Turn(row.version, row.turn, tried.time if tried else row.time, event.exchange, said)
+            steps[event.exchange] = Turn(row.version, row.turn, first.time, event.exchange, said, first.version)
         elif row.origin in ("settings", "replay"):
             steps[row.version] = Setting(*place, ledger.settings)
         else:

@@ -115,8 +115,7 @@ class Replay:
         for updater, budget in grid:
             own = {k: v for k, v in (choices | {"updater": updater, "budget": budget}).items() if v is not None}
             chosen(self.timeline.state.settings, own)
-            parts = [branch] if branch is not None and len(grid) == 1 else [branch, _plain(updater), budget]
-            name = "-".join(str(part) for part in parts if part is not None) if parts != [None] * 3 else "replay"
+            name = branch if branch is not None and len(grid) == 1 else _name(branch, updater, budget)
             jobs.append(self._job(own, checked_branch(name), branch is not None, jobs))
         for job in jobs:
             if opening := job.opening:
@@ -135,6 +134,7 @@ class Replay:
         assert line
         source, done = line[-1].version, int(earlier.done) if earlier else self.fork.version
         settings, steps = steps_after(line, done, self.exchanges)
+        steps = [step for step in steps if not self._has_made(step, done, branch.state)]
         if not steps:
             return _Job(branch, source, None, ())
         overrides = Overrides(self.executor, choices, self.regenerate, self.notify)
@@ -147,6 +147,10 @@ class Replay:
                 return _Job(branch, source, None, steps)
         event = self._opening(branch.state, settings, about)
         return _Job(branch, source, Made(done, "replay", now(), turn.Update(event)), steps)
+
+    def _has_made(self, step: Step, done: int, state: State) -> bool:
+        """Whether `step` is a `retry`, made since, of a turn that the branch has already replayed."""
+        return isinstance(step, Turn) and self.fork.version < step.first_try <= done and step.turn <= state.turn
 
     def _claim(self, wanted: str, request: str, named: bool, taken: set[str | None]) -> tuple[str, Earlier | None]:
         """The branch that holds this very replay, or else a name that no branch has."""
@@ -229,9 +233,15 @@ class Replay:
         return line[::-1]
 
 
-def _plain(updater: str | None) -> str | None:
-    """A plug-in's `module:attribute` as part of a branch's name."""
-    return updater and re.sub(r"[^\w.-]", ".", updater)[-60:]
+def _name(prefix: str | None, updater: str | None, budget: int | None) -> str:
+    """Such as `rules-500`. A plug-in's colon cannot stand in a branch's name, nor can a number be one."""
+    parts = (
+        prefix,
+        updater and re.sub(r"[^\w.-]", ".", updater)[-60:],
+        None if prefix or updater else "replay",
+        budget,
+    )
+    return "-".join(str(part) for part in parts if part)
 
 
 def _provenance(seed: int | None, models: dict[str, ModelInfo]) -> dict[str, str]:

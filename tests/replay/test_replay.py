@@ -1,0 +1,264 @@
+import json
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+import live
+from fake_server import Reply
+from langquant_replay import replay_work
+from langquant_replay.replaying import replay
+from replaying import NAME, STALLING, history, session_in, stalled, states, texts
+from support import LITERAL, command, run
+
+SAID = ["The launch is on 3 May.", "Ana lives in Porto.", "Never use Redis.", "The audit is on 21 April."]
+ONE_FACT = json.dumps({"add_facts": ["Ana lives in Porto."]})
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    with session_in(folder) as session:
+        for message in SAID:
+            session.observe(message, "Noted.")
+    return folder
+
+
+@pytest.fixture
+def session(store, server, recorded):
+    shutil.copytree(recorded, store)
+    with session_in(store) as session:
+        yield session
+
+
+def turns(store, rev):
+    return [(row.turn, row.time, event.exchange) for row, event, _ in history(store, rev) if event.exchange]
+
+
+def test_a_replay_is_a_new_branch_that_can_be_chatted_on(cli, store, session, server):
+    before = history(store, "HEAD")
+    assert "none: replayed 4 turns" in cli("replay", "--updater", "none", "--seed", 7).out
+    assert history(store, "HEAD") == history(store, "main") == before
+    assert turns(store, "none") == turns(store, "main") and texts(store, "none") == []
+    assert server.requests == []
+    row, opening, state = history(store, "none")[1]
+    about = dict(opening.about)
+    assert (row.origin, row.parent, state.settings.updater) == ("replay", 0, "none")
+    assert (about["source"], about["seed"]) == (str(before[-1][0].version), "7") and about["langquant"]
+    cli("checkout", "none")
+    assert "already finished" in cli("replay", "--updater", "none", "--seed", 7).out
+    server.script("Hello.")
+    assert cli("ask", "-c", "Hi.").out == "Hello.\n"
+    assert [it["content"] for it in cli("transcript", "--json").json][::2] == [*SAID, "Hi."]
+    assert cli("verify").code == 0
+
+
+def test_from_keeps_what_came_before(cli, store, session):
+    cli("replay", "--updater", "none", "--from", "turn:2")
+    assert texts(store, "none") == texts(store, "turn:2") != []
+    assert turns(store, "none") == turns(store, "main")
+    assert "not in the history" in cli("replay", "--from", "none").err
+    assert "no turn to replay" in cli("replay", "--from", "HEAD").err
+
+
+def test_a_grid_ends_in_a_comparison(cli, store, session):
+    grid = ("replay", "--updater", "rules", "--updater", "none", "--budget", 60, "--budget", 500)
+    assert "Stated values held" in cli(*grid).out
+    sides = cli(*grid, "--json").json["comparison"]["sides"]
+    assert [side["rev"] for side in sides] == ["main", "rules-60", "rules-500", "none-60", "none-500"]
+    assert len(texts(store, "rules-60")) < len(texts(store, "rules-500"))
+
+
+def test_the_same_command_adds_only_what_is_new(cli, store, session):
+    cli("replay", "--updater", "rules")
+    versions = len(session.log(all=True))
+    assert "already finished" in cli("replay", "--updater", "rules").out
+    assert len(session.log(all=True)) == versions
+    session.observe("Ben lives in Oslo.", "Noted.")
+    assert "the last 1 of 5 turns" in cli("replay", "--updater", "rules").out
+    assert states(store, "rules")[-1] == states(store, "main")[-1]
+
+
+def test_no_other_branch_is_overwritten(cli, store, session):
+    cli("replay", "--updater", "none")
+    before = session.branch()
+    for flags in (("--branch", "main"), ("--branch", "none", "--budget", 90)):
+        assert "holds something other" in cli("replay", "--updater", "none", *flags).err
+    assert session.branch() == before
+    session.checkout("none")
+    session.add("facts", "Mine")
+    session.checkout("main")
+    assert cli("replay", "--updater", "none").out.startswith("none.2: replayed 4 turns")
+    assert texts(store, "none") == ["Mine"]
+
+
+def test_a_budget_alone_names_a_branch(store, session):
+    assert [it.branch for it in replay(budgets=[500], store=store)] == ["replay-500"]
+
+
+@pytest.mark.parametrize("flags", [("--updater", "nope"), ("--budget", 500, "--budget", 3), ("--branch", "a b")])
+def test_a_bad_request_makes_no_branch(cli, session, flags):
+    assert cli("replay", *flags).code == 1
+    assert list(session.branch()) == ["main"]
+
+
+def test_a_store_without_its_transcript_is_explained(cli, store, session):
+    (store / "transcript.duckdb").unlink()
+    assert "does not hold turn 1" in cli("replay").err
+
+
+@pytest.mark.parametrize("replayed_before", [False, True])
+def test_a_retry_is_not_a_second_turn(cli, store, server, replayed_before):
+    with session_in(store, updater=LITERAL) as session:
+        session.observe("+one", "")
+        assert session.observe("+two\nfail", "").failure
+    if replayed_before:
+        cli("replay", "--updater", "rules")
+    assert cli("retry", "--updater", "none").code == 0
+    cli("replay", "--updater", "rules")
+    assert turns(store, "rules") == turns(store, "main")[:2]
+
+
+def test_settings_change_at_their_turn_unless_a_flag_overrides_them(cli, store, session):
+    with session_in(store, approx_token_budget=400, layout="sections") as later:
+        later.observe("Ben lives in Oslo.", "Noted.")
+    cli("replay", "--budget", 900, "--branch", "b")
+    used = [(state.settings.budget, state.settings.layout) for _, event, state in history(store, "b") if event.exchange]
+    assert used == [(900, "journal")] * 4 + [(900, "sections")]
+
+
+def test_an_edit_finds_its_item_by_span_or_is_skipped(cli, store, server):
+    with session_in(store, updater=LITERAL) as session:
+        session.configure(goal="Plan the move")
+        session.observe("Ben lives in Oslo.\n+Ana lives in Porto\n+The van costs 90 euros", "Noted.")
+        ana, van = (life.id for life in session.blame() if life.field == "facts")
+        session.drop(ana)
+        session.pin(van)
+        session.add("facts", "By hand")
+    rules, none = replay(["rules", "none"], store=store)
+    kept = {item.text.strip("+"): item.pinned for item in states(store, "rules")[-1].items}
+    assert kept == {
+        "Plan the move": False,
+        "Ben lives in Oslo.": False,
+        "The van costs 90 euros": True,
+        "By hand": False,
+    }
+    assert (rules.skipped, none.skipped, texts(store, "none")) == (0, 2, ["Plan the move", "By hand"])
+    edits = [(row.origin, bool(event.refused)) for row, event, _ in history(store, "none")[-3:]]
+    assert edits == [("drop", True), ("pin", True), ("add", False)]
+
+
+def test_a_loaded_file_is_the_state_on_every_branch(store, server, tmp_path):
+    (tmp_path / "saved.json").write_text('{"facts": ["Ana lives in Porto.", "From the file"], "turn": 40}')
+    with session_in(store, updater="none") as session:
+        session.observe("Ben lives in Oslo.", "Noted.")
+        session.load_state(tmp_path / "saved.json")
+        session.observe("Hello.", "Hello.")
+    replay(["rules"], store=store)
+    assert (texts(store, "rules"), states(store, "rules")[-1].turn) == (["Ana lives in Porto.", "From the file"], 41)
+
+
+def test_a_pin_that_a_smaller_budget_cannot_hold_is_skipped(cli, store, session):
+    session.add("constraints", "Keep every answer " + "very " * 60 + "short")
+    assert "1 skipped edit" in cli("replay", "--budget", 80).out
+    assert cli("verify").code == 0
+
+
+@pytest.mark.parametrize("updater", ["generate", "select"])
+def test_a_dead_server_stops_the_replay_and_it_resumes(cli, store, session, server, updater):
+    def working(call):
+        return ONE_FACT
+
+    server.responder = lambda call: working(call) if len(server.calls) <= 2 else Reply(ending="drop")
+    stopped = cli("replay", "--updater", updater)
+    assert stopped.code == 1 and "failed at turn 3" in stopped.err and "resumes" in stopped.err
+    assert len(turns(store, updater)) == 2
+    server.responder = working
+    assert "the last 2 of 4 turns" in cli("replay", "--updater", updater).out
+    cli("replay", "--updater", updater, "--branch", "whole")
+    assert states(store, updater) == states(store, "whole")
+    assert cli("verify", "--json").json["requests"] == 8
+
+
+def test_a_server_that_is_down_makes_no_branch(cli, session, server):
+    server.close()
+    assert "Cannot reach" in cli("replay", "--updater", "rules", "--updater", "select").err
+    assert list(session.branch()) == ["main"]
+
+
+def test_one_refused_request_does_not_wedge_a_replay(cli, session, server):
+    server.responder = lambda call: Reply(status=400, error="bad") if "audit" in call.prompt else ONE_FACT
+    assert "replayed 4 turns, 1 failed update" in cli("replay", "--updater", "generate").out
+
+
+def test_other_weights_do_not_finish_a_replay(cli, session, server):
+    server.script(ONE_FACT)
+    cli("replay", "--updater", "generate", "--state-model", "m")
+    server.routes["/api/tags"] = {"models": [{"name": "m", "digest": "f" * 64}]}
+    assert "digest of m has changed" in cli("replay", "--updater", "generate", "--state-model", "m").err
+
+
+def test_regenerated_replies_are_the_branchs_own(cli, store, session, server):
+    server.responder = lambda call: f"Again: {call.prompt}"
+    assert cli("replay", "--regenerate", "--model", "m", "--branch", "b").code == 0
+    assert {it["content"] for it in cli("transcript", "--json").json[1::2]} == {"Noted."}
+    cli("checkout", "b")
+    assert [it["content"] for it in cli("transcript", "--json").json[1::2]] == [f"Again: {it}" for it in SAID]
+    assert [it[:2] for it in turns(store, "b")] == [it[:2] for it in turns(store, "main")]
+    assert cli("verify", "--json").json["requests"] == 4
+
+
+def test_batches_join_up_across_snapshots(cli, store, tmp_path, monkeypatch):
+    messages = [f"Box {number} is due tomorrow." for number in range(120)]
+    chat = [{"role": role, "content": text} for it in messages for role, text in (("user", it), ("assistant", "OK."))]
+    (tmp_path / "chat.json").write_text(json.dumps(chat))
+    cli("import", tmp_path / "chat.json", "-s", NAME, "--budget", 200)
+    monkeypatch.setattr("langquant_replay.replaying.BATCH_STEPS", 45)
+    cli("replay", "--branch", "counted")
+    assert states(store, "counted")[1:] == states(store, "main")
+    assert cli("verify", "--json").json["snapshots"] == 2
+
+
+def test_a_slow_turn_is_committed_before_the_next_begins(cli, store, session, server, monkeypatch):
+    monkeypatch.setattr(replay_work, "BATCH_SECONDS", -1)
+    stored = []
+    server.responder = lambda call: stored.append(len(turns(store, "generate"))) or ONE_FACT
+    cli("replay", "--updater", "generate")
+    assert stored == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(("jobs", "kept"), [(1, 2), (2, 0)])
+def test_ctrl_c_keeps_what_is_done(cli, store, server, tmp_path, monkeypatch, jobs, kept):
+    with session_in(store) as session:
+        for message in ("+one", "+two", "stall", "+three"):
+            session.observe(message, "")
+    monkeypatch.setenv("STALL_FILE", str(tmp_path / "stalled"))
+    flags = ("replay", "--updater", STALLING, "--branch", "b")
+    with subprocess.Popen(command(*flags, "--jobs", jobs), stderr=subprocess.PIPE, text=True) as process:
+        stalled(tmp_path / "stalled")
+        process.send_signal(signal.SIGINT)
+        # The pipe closes only when the workers have gone too.
+        remarks = process.communicate(timeout=60)[1]
+    assert process.returncode == 130 and "same command resumes" in remarks and "Traceback" not in remarks
+    assert len(turns(store, "b")) == kept
+    assert cli(*flags).code == 0
+    assert texts(store, "b") == ["one", "two", "three"] and turns(store, "b") == turns(store, "main")
+
+
+@pytest.mark.live
+def test_a_replay_with_a_real_model_is_interrupted_and_resumed(store):
+    model = live.ollama_model()
+    with session_in(store) as session:
+        for number in range(12):
+            session.observe(f"Shelf {number} holds {number * 7} jars of plums.", "Noted.")
+        flags = ("replay", "--updater", "select", "--state-model", model, "--host", live.ollama_url(), "--branch", "b")
+        with subprocess.Popen(command(*flags), stderr=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stderr if "10%" in line)
+            process.send_signal(signal.SIGINT)
+        assert process.returncode == 130 and 0 < len(turns(store, "b")) < 12
+        assert "replayed the last" in run(*flags).out
+        assert turns(store, "b") == turns(store, "main")
+        assert dict(history(store, "b")[1][1].about)[f"digest of {model}"]
+        verdict = session.verify()
+        assert verdict.ok and verdict.requests >= 12

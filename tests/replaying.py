@@ -1,0 +1,87 @@
+"""What the tests of replay and of the executor share. Workers import the work from here."""
+
+import os
+import time
+from pathlib import Path
+
+from langquant import LangQuantSession
+from langquant.errors import LangQuantError, StoreError
+from langquant.events import evolve
+from langquant.session.codec import event_of
+from langquant.session.timeline import Timeline
+from langquant.state import State
+from langquant_store.store import Store
+from support import Literal
+
+NAME = "talk"
+
+
+def session_in(store, **settings):
+    return LangQuantSession(store=store, session=NAME, **{"updater": "rules"} | settings)
+
+
+def history(store, rev):
+    """The row, event and state of each version on the way to `rev`, in a `Store` or at its path."""
+    opened = store if isinstance(store, Store) else Store(store, StoreError)
+    state, found = State(), []
+    with opened.log.database.transaction():
+        for row in opened.log.line(Timeline(opened.log, NAME, print).resolve(rev)):
+            state = evolve(state, event := event_of(row))
+            found.append((row, event, state))
+    return found
+
+
+def states(store, rev):
+    return [state for _, _, state in history(store, rev)]
+
+
+def texts(store, rev):
+    return [item.text for item in states(store, rev)[-1].items]
+
+
+def where(bench, task):
+    return task, os.getpid(), bench.equipment.endpoints.ollama_url
+
+
+def count(bench, task):
+    name, text = task
+    return bench.counters[name].count(text)
+
+
+def refuse(bench, task):
+    raise LangQuantError("It cannot be done.", "Try less.")
+
+
+def die(bench, task):
+    os._exit(1)
+
+
+class Stalling(Literal):
+    """The first process to meet the message "stall" links $STALL_FILE to its id, and waits to be ended."""
+
+    def propose(self, state, exchange, tools):
+        mark = Path(os.environ.get("STALL_FILE", os.devnull))
+        if exchange.user == "stall" and not mark.exists():
+            try:
+                mark.symlink_to(str(os.getpid()))
+                time.sleep(120)
+            except FileExistsError:
+                pass
+        return super().propose(state, exchange, tools)
+
+
+STALLING = "replaying:Stalling"
+
+
+def stalled(mark):
+    """The id of the process that has stalled, once one has."""
+    wait_until(mark.is_symlink)
+    return int(str(mark.readlink()))
+
+
+def wait_until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.02)
+    raise TimeoutError
