@@ -1,0 +1,56 @@
+"""`import` and `replay` with `rules`, as whole processes: their rate, how it changes with length, and peak memory."""
+
+import itertools
+import json
+
+import stopwatch
+import synthetic
+from bench import Bench
+from results import Result, duration, times
+from script import chat_messages
+from stopwatch import Run
+
+LEAST_RATE = 200
+MOST_MEGABYTES = 500
+#: Time counts as linear if a turn of the long run takes at most this many times one of the short run.
+LINEAR = 1.25
+
+
+def compare(bench: Bench) -> list[Result]:
+    bench.counter.count("")  # Keeps the tokenizer's download out of the timed processes.
+    least, short, long = (_runs(bench, turns) for turns in (1, *bench.sizes.bulk))
+    return [_result(bench, command, least[command], short[command], long[command]) for command in long]
+
+
+def _runs(bench: Bench, turns: int) -> dict[str, Run]:
+    store, export = bench.folder(), bench.folder() / "chat.json"
+    exchanges = itertools.islice(synthetic.exchanges(briefing=bench.sizes.short // 2), turns)
+    export.write_text(json.dumps({"messages": chat_messages(exchanges)}))
+    flags = ("--updater", "rules", "--budget", str(bench.sizes.store_budget), "--json")
+    imported = stopwatch.langquant(store, "import", str(export), "--tokenizer", bench.tokenizer, *flags)
+    replayed = stopwatch.langquant(store, "replay", *flags)
+    summary, (replay,) = json.loads(imported.output), json.loads(replayed.output)["replays"]
+    if summary["turns"] != turns or summary["warnings"] or replay["new_turns"] != turns or replay["failures"]:
+        raise RuntimeError(f"Not all of {turns} turns were taken in: {summary}, {replay}")
+    return {"import": imported, "replay": replayed}
+
+
+def _result(bench: Bench, command: str, least: Run, short: Run, long: Run) -> Result:
+    few, many = bench.sizes.bulk
+    rate, short_rate, megabytes = many / long.seconds, few / short.seconds, long.peak_bytes / 1e6
+    # Start-up would make the short run's turns look slow, and so hide a cost that grows with length.
+    ratio = (long.seconds - least.seconds) / many / ((short.seconds - least.seconds) / few)
+    return Result(
+        work=f"`{command}` with `rules`, {many:,} turns, {bench.sizes.store_budget:,}-token state",
+        ours=f"{rate:,.0f} turns a second, {megabytes:,.0f} MB (n=1)",
+        against=f"{few:,} turns: {short_rate:,.0f} a second, {short.peak_bytes / 1e6:,.0f} MB (n=1)",
+        outcome=f"{times(ratio)} as long a turn",
+        target=f"{LEAST_RATE} a second, within {LINEAR}×, under {MOST_MEGABYTES} MB",
+        met=rate >= LEAST_RATE and ratio <= LINEAR and megabytes < MOST_MEGABYTES,
+        note=f"The rates are of the whole process. The ratio leaves out start-up: {duration(least.seconds)}, "
+        "the time for one turn.",
+        samples={
+            "seconds": [least.seconds, short.seconds, long.seconds],
+            "peak bytes": [least.peak_bytes, short.peak_bytes, long.peak_bytes],
+        },
+    )

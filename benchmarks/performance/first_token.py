@@ -1,0 +1,195 @@
+"""Enter to first token. Conditions run one after the other, each from a cache that holds its own last turn.
+
+Every condition drops the reply after its first text and goes on with the case's reply, so all hold the same talk.
+"""
+
+import contextlib
+import itertools
+import threading
+import time
+
+from bench import Bench, forget
+from results import Result, faster, spread, within
+from script import Script, allowed, chat_messages
+from server import SETTLE_SECONDS, Messages
+
+from langquant import scaffold
+from langquant.session import record
+from langquant.session.background import BackgroundUpdate, warm_up
+from langquant.session.conversation import Conversation
+from langquant.session.history import Version
+from langquant.state import Exchange, State
+from langquant_store.log import new_id
+from langquant_store.records import now
+
+
+class Chat:
+    """Drives a conversation with the calls that the chat's loop makes."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.versions: list[Version] = []
+        #: The state that each message was sent with.
+        self.states: list[State] = []
+        self._update: BackgroundUpdate | None = None
+
+    def enter(self, message: str) -> float:
+        """The seconds to the first text of the reply, with the wait for the last turn's update."""
+        started = time.perf_counter()
+        self.wait()
+        with contextlib.closing(self.conversation.reply(message)) as reply:
+            next(reply, "")
+            seconds = time.perf_counter() - started
+        self.states.append(self.conversation.state)
+        time.sleep(SETTLE_SECONDS)
+        return seconds
+
+    def answered(self, exchange: Exchange) -> None:
+        """Store the case's reply in place of the model's, and start the update."""
+        timeline, pending = self.conversation.timeline, record.Pending(new_id(), exchange)
+        rows = record.exchange_rows(timeline.id, pending, timeline.head.row.version, now())
+        self.conversation.store.transcript.write(rows)
+        self._update = BackgroundUpdate(self.conversation, pending, self.versions.append, warm=True)
+
+    def wait(self) -> None:
+        if self._update:
+            self._update.wait()
+        if self.versions and self.versions[-1].failure:
+            raise RuntimeError(f"An update failed: {self.versions[-1].failure}")
+
+    def evictions(self) -> str:
+        evicting = sum(any(change.op == "evict" for change in version.changes) for version in self.versions)
+        return f"{evicting} of the {len(self.versions)} turns came after an eviction."
+
+
+def back_to_back(bench: Bench) -> list[Result]:
+    script, server = Script(bench), bench.server
+    with contextlib.closing(script.lead_in(bench.folder(), script.past[:-1])) as conversation:
+        chat, before, ours = Chat(conversation), conversation.state, []
+        server.empty_cache()
+        warm_up(conversation).join()
+        for last, exchange in _pairs(script):
+            chat.answered(last)
+            ours.append(chat.enter(exchange.user))
+        _idle(None)
+    server.require_loaded()
+    original = _original(bench, script, before, chat.states)
+    server.empty_cache()
+    window = _history(bench, script, bench.sizes.chat_budget, range(len(script.measured)))
+    work = f"First token, back-to-back turns, {bench.sizes.chat_budget:,}-token state"
+    return [
+        faster(f"{work} (original)", ours, "the original's scaffold", original, 8, chat.evictions()),
+        faster(f"{work} (window)", ours, "a sliding window", window, 4),
+    ]
+
+
+def resumed(bench: Bench) -> list[Result]:
+    script, server, folder = Script(bench), bench.server, bench.folder()
+    with contextlib.closing(script.lead_in(folder, script.past)) as conversation:
+        held = scaffold.measure(conversation.state, conversation.counter)
+    first, ours = script.measured[0], []
+    for _ in range(bench.sizes.cold_turns):
+        server.empty_cache()
+        forget()
+        started = time.perf_counter()
+        with contextlib.closing(bench.conversation(folder)) as conversation:
+            opening = time.perf_counter() - started
+            ours.append(opening + Chat(conversation).enter(first.user))
+    server.empty_cache()
+    cold = [server.first_token([*chat_messages(script.past), _user(first)])]
+    warm = _history(bench, script, None, range(1, bench.sizes.transcript_turns + 1))
+    peer = f"the transcript, {sum(map(script.tokens, script.past)):,} tokens"
+    note = f"The state held {held:,} tokens. With a warm cache, the transcript takes {spread(warm)}."
+    result = faster("First token on resuming, cold cache", ours, peer, cold, 3, note)
+    result.samples["against, warm"] = warm
+    return [result]
+
+
+def after_pause(bench: Bench) -> list[Result]:
+    script, server = Script(bench), bench.server
+    server.empty_cache()
+    alone = [server.first_token([_user(exchange)]) for exchange in script.measured]
+    return [_paused(bench, script, updater, alone) for updater in ("rules", "select")]
+
+
+def _paused(bench: Bench, script: Script, updater: str, alone: list[float]) -> Result:
+    pause, ours, busy = bench.sizes.pause, [], []
+    with contextlib.closing(script.lead_in(bench.folder(), script.past[:-1])) as conversation:
+        conversation.choose(updater=updater)
+        chat = Chat(conversation)
+        bench.server.empty_cache()
+        warm_up(conversation).join()
+        for last, exchange in allowed(_pairs(script), bench.sizes.allowance):
+            chat.answered(last)
+            busy.append(_idle(pause))
+            ours.append(chat.enter(exchange.user))
+        _idle(None)
+    bench.server.require_loaded()
+    note = (
+        f"The update and the warm-up took {spread(busy)} of the pause, and outlasted it in "
+        f"{sum(seconds >= pause for seconds in busy)} turns. {chat.evictions()}"
+    )
+    if stood_in := sum(bool(version.stand_in) for version in chat.versions):
+        note += f" `rules` stood in for {stood_in} updates."
+    work = f"First token after a pause of {pause:g} s, `{updater}`"
+    result = within(work, ours, "the message alone", alone[: len(ours)], 2, note)
+    result.samples["update and warm-up"] = busy
+    return result
+
+
+def _original(bench: Bench, script: Script, before: State, states: list[State]) -> list[float]:
+    """The original's scaffold of the items that ours held at each turn. No update of its own disturbs its cache."""
+
+    def messages(state: State, exchange: Exchange) -> Messages:
+        return [{"role": "system", "content": bench.peers.original_scaffold(state)}, _user(exchange)]
+
+    prompts = list(map(messages, states, script.measured))
+    bench.server.empty_cache()
+    bench.server.read(messages(before, script.past[-1]))
+    seconds = list(map(bench.server.first_token, allowed(prompts, bench.sizes.allowance)))
+    bench.server.require_loaded()
+    return seconds
+
+
+def _history(bench: Bench, script: Script, budget: int | None, turns: range) -> list[float]:
+    """A chat that sends the last exchanges that fit in `budget`, or all of them, on these measured `turns`."""
+    server, said = bench.server, [*script.past, *script.measured]
+    first = len(script.past) + turns.start
+
+    def shown(number: int) -> list[Exchange]:
+        kept = said[:number]
+        while budget is not None and sum(map(script.tokens, kept)) > budget:
+            del kept[0]
+        return kept
+
+    def reply_before(number: int) -> None:
+        # A reply that the server has generated is in its cache, so the case's reply is put there.
+        server.read(chat_messages([*shown(number - 1), said[number - 1]]))
+
+    reply_before(first)
+    seconds = []
+    for number in allowed(range(first, first + len(turns)), bench.sizes.allowance):
+        seconds.append(server.first_token([*chat_messages(shown(number)), _user(said[number])]))
+        reply_before(number + 1)
+    server.require_loaded()
+    return seconds
+
+
+def _idle(limit: float | None) -> float:
+    """Wait for the product's threads, at most `limit` seconds. Once they end, more pause would change nothing."""
+    started = time.perf_counter()
+    while others := [thread for thread in threading.enumerate() if thread is not threading.current_thread()]:
+        left = None if limit is None else limit - (time.perf_counter() - started)
+        if left is not None and left <= 0:
+            break
+        others[0].join(left)
+    return time.perf_counter() - started
+
+
+def _pairs(script: Script) -> list[tuple[Exchange, Exchange]]:
+    """Each measured exchange, after the one before it."""
+    return list(itertools.pairwise((script.past[-1], *script.measured)))
+
+
+def _user(exchange: Exchange) -> dict[str, str]:
+    return {"role": "user", "content": exchange.user}
