@@ -5,9 +5,8 @@ import itertools
 import statistics
 from collections.abc import Iterable
 
-from rapidfuzz.distance import Prefix
-
 from bench import FULL_SHARE, Bench, played
+from rapidfuzz.distance import Prefix
 from results import Result
 
 from langquant import scaffold

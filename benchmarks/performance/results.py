@@ -111,13 +111,12 @@ def this_machine() -> dict[str, str]:
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ("langquant", "duckdb", "tokenizers")]
     here = shlex.quote(str(Path(__file__).parent))
     status, commit = subprocess.getstatusoutput(f"git -C {here} describe --always --dirty")
-        f"git -C {shlex.quote(str(Path(__file__).parent))} describe --always --dirty 2>/dev/null"
-    )
     return {
         "Date": time.strftime("%Y-%m-%d"),
         "Machine": f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
         f"{platform.system()}; load {os.getloadavg()[0]:.2f} at the start",
-        "Versions": f"Python {platform.python_version()}, {', '.join(versions)}; commit {'unknown' if status else commit}",
+        "Versions": f"Python {platform.python_version()}, {', '.join(versions)}",
+        "Commit": "unknown" if status else commit,
     }
 
 
