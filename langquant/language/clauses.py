@@ -13,7 +13,8 @@ _FILLER = r"""yes|yeah|yep|yup|oh|ah|aww?|wow|whoa|woah|well|ok|okay|alright|sur
     |excellent|fantastic|exactly|absolutely|definitely|certainly|indeed|right|true|agreed|sorry|hmm+|haha|lol
     |now|so|also|anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course
     |by\ the\ way|btw|fyi|firstly|secondly|lastly|finally|similarly|one\ more\ thing
-    |change\ of\ plans?|for\ sure|you\ know|guess\ what|speaking\ of\ which|in\ addition|remember|note"""
+    |change\ of\ plans?|i(?:.ve)?\ changed\ my\ mind|for\ sure|you\ know|guess\ what
+    |speaking\ of\ which|in\ addition|remember|note"""
 _GREETING = r"hey|hi|hello|thanks|thank\ you"
 _OPENING = re.compile(
     rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+

@@ -150,7 +150,7 @@ def _predicates(tokens: list[Token]) -> int:
         valued = valued or token.tag == "value"
         if is_finite(token) and not counted:
             count, counted = count + 1, True
-        counted = counted and token.word not in ("and", "but", ";")
+        counted = counted and token.word not in ("and", "but", ";") and not (valued and token.word == ".")
     return count
 
 

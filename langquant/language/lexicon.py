@@ -64,7 +64,8 @@ FUNCTION_WORDS = (DETERMINERS | PRONOUNS | AUXILIARIES | PREPOSITIONS | CONJUNCT
     basically simply truly finally recently lately currently additionally however anyway anyways instead likewise
     firstly secondly lastly furthermore moreover therefore meanwhile btw lol haha hmm um kinda sorta super back away
     together forward soon later once enough almost either whatever like let lets etc ago far ahead regarding whenever
-    unfortunately successfully specifically consistently particularly generally completely noted done correction"""
+    unfortunately successfully specifically consistently particularly generally completely noted done
+    correction anymore"""
 )
 
 #: Verbs that carry grammar or attitude, and leave the subject to the words around them.
@@ -72,7 +73,7 @@ LIGHT_VERBS = lemmas(
     """go get make take give come see say tell find think feel keep know want need try look seem sound mean put let
     help hope wish guess believe suppose remember forget ensure check show ask hear happen bring wait mind bet talk
     chat appreciate agree understand assist confirm search prefer hesitate worry mention note wonder imagine matter
-    decide choose change switch insist suggest recommend discuss continue provide"""
+    like decide choose change switch insist suggest recommend discuss continue provide"""
 )
 #: Everyday verbs. One that opens a sentence in its bare form makes it an instruction.
 VERBS = LIGHT_VERBS | lemmas(
@@ -84,8 +85,8 @@ VERBS = LIGHT_VERBS | lemmas(
     support handle reach cost sit stand wear catch fall break become stick limit allow require prefix suffix append
     declare define implement generate compare convert format sign treat assume consider cite print log raise throw
     offer locate serve contain depend belong expect miss remind maintain improve adopt utilize prepare push pull act
-    head host ship document indent wrap sort skip ignore address refer spell round shorten expand simplify refactor
-    compose produce edit"""
+    head host ship rise increase document indent wrap sort skip ignore address refer spell round shorten expand simplify
+    refactor compose produce edit"""
 )
 #: Verbs of a state that has one value at a time: to live in one place is to have left the other.
 EXCLUSIVE_VERBS = lemmas(
@@ -97,7 +98,7 @@ PERSONAL_STATES = lemmas("live work weigh")
 #: Verbs whose objects pile up: to like or add one thing says nothing against another.
 CUMULATIVE_VERBS = lemmas(
     """add include love enjoy hate support visit avoid know speak play watch read learn buy meet see try own join eat
-    import install remove delete invite mention cite allow accept contain offer sell fix create write"""
+    like import install remove delete invite mention cite allow accept contain offer sell fix create write"""
 )
 
 #: Praise, feeling and politeness, which a later turn never needs.

@@ -51,8 +51,11 @@ def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
             word = match[0].lower().replace("’", "'")
             if word == "'s":
                 word = "us" if last == "let" else "is" if last in lexicon.FUNCTION_WORDS else "its"
-            last = word = _CLITICS.get(word, word)
+            before, word = last, _CLITICS.get(word, word)
+            last = word
             kind: Tag = "function" if word in lexicon.FUNCTION_WORDS or word[0] == "'" else "noun"
+            if word == "like" and before in ("i", "we", "they", "not", "really"):
+                kind = "noun"
             yield Token(word, match.start(), kind if word[-1].isalnum() else "pause")
         if value:
             yield Token("", value.start, "value", value)
@@ -60,7 +63,7 @@ def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
 
 
 def _is_verb(word: str, previous: Token | None, following: Token | None, has_verb: bool) -> bool:
-    known = lemma(word) in lexicon.VERBS or word == "like"
+    known = lemma(word) in lexicon.VERBS
     before = previous.word if previous else ""
     after = following.word if following else ""
     if before in lexicon.DETERMINERS and before not in ("that", "this"):
@@ -68,7 +71,7 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
     if before in lexicon.PREPOSITIONS and before != "to":
         return known and word.endswith("ing")
     if previous and previous.tag == "verb":
-        return known and word.endswith("ing")
+        return known and (word.endswith("ing") or (lemma(before) == "get" and word.endswith("ed")))
     if previous and previous.tag in ("noun", "value"):
         if (
             known
@@ -78,7 +81,12 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
             return lemma(word) not in lexicon.ATTRIBUTES and after != "of" and following is not None
         if has_verb or after in lexicon.AUXILIARIES or after == "of":
             return False
-        if following and following.tag == "noun" and lemma(after) in lexicon.VERBS and not after.endswith("ing"):
+        if (
+            following
+            and following.tag == "noun"
+            and lemma(after) in lexicon.VERBS
+            and not after.endswith(("ing", "ed"))
+        ):
             return False
         governs = following is not None and (following.tag == "value" or after in lexicon.PREPOSITIONS)
         return lemma(word) not in lexicon.ATTRIBUTES and (known or word.endswith("ed") or (governs and word[-1] == "s"))

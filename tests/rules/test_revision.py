@@ -9,7 +9,9 @@ from rules.talk import lasting, notes, settled, talk
         ("The deadline is 12 June.", "The deadline is 30 June.", "12 June", "30 June"),
         ("The review is on Tuesday.", "Sorry, the review is on Friday.", "Tuesday", "Friday"),
         ("The workshop starts at 9:30.", "The workshop has moved to 11:00.", "9:30", "11:00"),
-        ("The party is on 2 August.", "Actually, make it 9 August.", "2 August", "9 August"),
+        ("The call is at 3pm", "The call got moved to 4pm", "3pm", "4pm"),
+        ("The rent is $900.", "The rent went up to $950.", "900", "950"),
+        ("I like sushi.", "I don't like sushi anymore.", "I like", "don't like"),
         ("Our budget is $4,000.", "Our budget is now $6,500.", "4,000", "6,500"),
         ("The server listens on port 8080.", "The server listens on port 9000.", "8080", "9000"),
         ("I live in Leeds.", "I live in Ghent now.", "Leeds", "Ghent"),
@@ -158,3 +160,21 @@ def test_a_false_claim_changes_no_decision(claim):
 )
 def test_wondering_changes_no_decision(musing):
     assert settled(talk("We decided to use Kafka for the queue.", musing)) == "We decided to use Kafka for the queue."
+
+
+def test_a_bare_correction_never_loses_what_it_is_about():
+    told, correction = "The party is on 2 August.", "Actually, make it 9 August."
+    assert lasting(talk(told, correction)) == [told, correction]
+    echo = "The party is now on 9 August."
+    assert lasting(talk(told, (correction, echo))) == [correction, echo]
+
+
+def test_a_bare_correction_of_the_sentence_before_it_leaves_the_state_alone():
+    assert "I am Priya." in lasting(talk("I am Priya.", "I want the reports in PDF. Actually no, make that CSV."))
+
+
+def test_a_remark_on_a_fact_or_a_rule_does_not_keep_it_from_changing():
+    facts = talk("Ines lives in Braga. She works as a welder.", "Ines now lives in Vigo.")
+    assert lasting(facts) == ["She works as a welder.", "Ines now lives in Vigo."]
+    rules = talk("End all table names with '_t'. This avoids clashes and helps grep.", "End all table names with '_u'.")
+    assert settled(rules) == "End all table names with '_u'."

@@ -138,6 +138,8 @@ def _acceptance(memory: Memory, offered: list[Item], pieces: list[Piece]) -> lis
     steps = offers.latest_options(offered)
     made = [it for it in offered if it.field == "open_threads" and it not in steps and offers.is_offer(it.text)]
     made = [item for item in made if item.sources[0].turn == made[-1].sources[0].turn and " or " not in item.text]
+    if any(offers.proposes(item.text) and read(item.text).values for item in made):
+        made = [item for item in made if offers.proposes(item.text)]
     plan = steps and memory.age(steps[0]) == 0 and not any(read(item.text).values for item in made)
     if explicit and plan and _TAKES_ALL.search(opening):
         return [_accepted(item, item.text, explicit, "subgoals") for item in steps]

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from langquant.language import acts, clauses, spans
+from langquant.language import acts, clauses, lexicon, spans
 from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
 from langquant.proposal import Keep
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS
-from langquant.updaters.rules import blocks, filing
+from langquant.updaters.rules import blocks, filing, frames
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
 from langquant.updaters.rules.signals import is_wish
 from langquant.updaters.rules.worth import FLOOR, worth
@@ -111,10 +111,20 @@ def _continues(message: str, piece: Piece, following: Piece, *, labelled: bool) 
     if labelled and following.text.count(" ") < _FRAGMENT and not after.slots:
         return True
     if clauses.points_back(following.text):
-        return not after.subject
+        rules = filing.field_of(following.text, after, 0) in SETTLED_FIELDS
+        return not (after.subject or rules or _may_change(piece.text, before))
     # "End them with `_id`" does not say what is to be ended.
-    bare = any(value.kind == "literal" and not frame.focus for value, frame in after.slots)
-    return bare and not any(value.kind == "literal" for value in before.values)
+    bare = all(value.unit and value.kind == "literal" and not frame.focus for value, frame in after.slots)
+    return bool(after.slots) and bare and not any(value.kind == "literal" for value in before.values)
+
+
+def _may_change(text: str, reading: Reading) -> bool:
+    """Whether a later turn may well revise the sentence, which then has to stand by itself to be replaced."""
+    if frames.is_event(reading):
+        return False
+    states = reading.subject or not lexicon.EXCLUSIVE_VERBS.isdisjoint(reading.frame.verbs)
+    changeable = any(states or value.kind != "name" for value, _ in reading.slots)
+    return changeable or filing.field_of(text, reading, 0) != "facts"
 
 
 def _joined(message: str, first: Piece, last: Piece) -> Piece:

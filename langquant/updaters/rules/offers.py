@@ -32,10 +32,15 @@ _NAMED = re.compile(r"\W{0,4}(?:option|approach|alternative|plan|idea|step) (\d|
 
 
 def is_offer(text: str) -> bool:
-    if _OFFERS.search(text):
+    if proposes(text):
         return True
     named = any(value.kind != "amount" for value in read(text).values)
     return named and bool(_PRESENTS.search(text)) and not is_about_self(text)
+
+
+def proposes(text: str) -> bool:
+    """Whether `text` is an offer in so many words, and does not only present something."""
+    return bool(_OFFERS.search(text))
 
 
 def is_about_self(text: str) -> bool:

@@ -11,6 +11,7 @@ _CORRECTS = cues(r"""
     (?:i'd|would) rather|second thoughts?|i meant|make (?:it|that|this) (?:for|from|on|at|an?|one|\d\w*|(?-i:[A-Z])\w+)
     (?:chang|switch|reschedul|postpon|modif|updat|adjust)(?:e|ed|ing|y)? (?:it|that|this|the|my|to|of plans?)|my mistake
     changed? my mind|make the \w+ (?:for|on|at)
+    (?:went|gone|is) (?:up|down) to|(?:raised|increased|reduced|lowered|cut) (?:\w+ ){0,2}to
     (?:mov|push)(?:e|ed)? (?:\w+ ){0,3}to|scratch that|after all|make (?:it|that) (?:two|three|four|five|six)
 """)
 _ASKS_FOR_OTHERS = cues(r"""

@@ -58,23 +58,30 @@ def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list
     answered = answers.answers(memory, exchange.user)
     accepted = [change for change in answered if isinstance(change, Keep)]
     drops = [change for change in answered if isinstance(change, Drop)]
-    choosing = [keep.spans[0] for keep in accepted if keep.field != "facts"] if drops else []
+    choices = [keep.spans[0] for keep in accepted] if drops else []
     stated = _within_capacity(memory, message.candidates(memory, exchange.user))
-    for n, candidate in enumerate(stated):
-        keep = candidate.keep
+    for n, keep in enumerate(candidate.keep for candidate in stated):
         start, end = keep.spans[0]
         gone = answers.withdrawn(memory, Piece(start, end, keep.text)) if keep.field != "artifacts" else []
         drops.extend(gone)
-        if gone or (any(a <= start < b for a, b in choosing) and len(read(keep.text).terms) <= _BARE_CHOICE):
+        if gone or (any(a <= start < b for a, b in choices) and len(read(keep.text).terms) <= _BARE_CHOICE):
             stated[n] = Candidate(keep, False)
-    told = [read(keep.text) for keep in (*accepted, *(c.keep for c in stated if c.kept and not c.keep.lifetime))]
+    lasting = [n for n, candidate in enumerate(stated) if candidate.kept and not candidate.keep.lifetime]
+    told = [read(keep.text) for keep in (*accepted, *(stated[n].keep for n in lasting))]
     replied = _within_capacity(memory, reply.candidates(memory, exchange, told))
-    for n, candidate in enumerate(stated):
-        if candidate.kept and not candidate.keep.lifetime and candidate.keep.field not in ("artifacts", "vocabulary"):
-            cue = cue_of(memory, candidate.keep.text, _context(exchange.user, stated, n))
-            stated[n] = Candidate(_superseding(memory, candidate.keep, cue, told, replied), True)
-            if cue is Cue.PLAIN and n and frames.contradicts(read(stated[n - 1].keep.text), read(candidate.keep.text)):
+    for n in lasting:
+        keep = stated[n].keep
+        if keep.field in ("artifacts", "vocabulary"):
+            continue
+        cue = cue_of(memory, keep.text, _context(exchange.user, stated, n))
+        if cue is Cue.PLAIN and n and stated[n - 1].kept:
+            before, after = read(stated[n - 1].keep.text), read(keep.text)
+            if frames.contradicts(before, after):
                 stated[n - 1] = Candidate(stated[n - 1].keep, False)
+            elif not after.frame.heads and any(frames.competes(a, b) for a in before.values for b in after.values):
+                # It corrects the sentence before it, and so nothing in the state.
+                cue = Cue.NONE
+        stated[n] = Candidate(_superseding(memory, keep, cue, told, replied), True)
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
@@ -120,7 +127,9 @@ def _superseding(memory: Memory, keep: Keep, cue: Cue, told: list[Reading], repl
     gone = []
     for each in found:
         left = revision.orphans(memory, each, (*told, *staying)) if is_users(each.item) and each.outdated else []
-        if not left or (each.item.field != "constraints" and _carry(replied, each, left)):
+        if (not left and not _unnames(each, (*told, *staying))) or (
+            each.item.field != "constraints" and _carry(replied, each, left)
+        ):
             gone.append(each.item)
     own = [item for item in gone if item.sources[0].speaker != "assistant"]
     settled = next((item.field for item in own if item.field in SETTLED_FIELDS), "")
@@ -129,11 +138,21 @@ def _superseding(memory: Memory, keep: Keep, cue: Cue, told: list[Reading], repl
     return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone))
 
 
+def _unnames(changed: Revision, others: tuple[Reading, ...]) -> bool:
+    """Whether without the item nothing would say what a bare "make it Friday" is about."""
+    old = read(changed.item.text)
+    subject = old.subject & old.frame.heads if changed.item.sources[0].speaker != "assistant" else frozenset()
+    return bool(subject) and all(subject.isdisjoint(reading.terms) for reading in others)
+
+
 def _carry(replied: list[Candidate], changed: Revision, left: list[Value]) -> bool:
-    """Make the sentences of the reply last that repeat the values `left` and no outdated one, if they hold them all."""
+    """If the reply repeats what else the item says (the values `left`, or its subject), make those sentences last."""
     readings = [read(candidate.keep.text) for candidate in replied]
     current = [n for n, reading in enumerate(readings) if not any(says(reading, old) for old in changed.outdated)]
     carriers = [next((n for n in current if says(readings[n], value)), None) for value in left]
+    if not left:
+        subject = read(changed.item.text).subject
+        carriers = [next((n for n in current if subject <= readings[n].terms), None)]
     if None in carriers:
         return False
     for n in filter(carriers.__contains__, current):
