@@ -31,23 +31,20 @@ class Wish(Struct, frozen=True):
 
 
 def wishes(lines: Sequence[Line], said: Mapping[str, Exchange]) -> dict[Moment, list[Wish]]:
-    """The edits of all `lines`, each as it was first made: a replay makes it again, on items of its own."""
-    first: dict[tuple[Moment, int], tuple[int, list[Wish]]] = {}
+    """The edits of all `lines` that the user made. Those that a replay made again say which version they are `of`."""
+    found: dict[Moment, list[Wish]] = {}
+    seen = set()
     for line in lines:
-        ledger, moment, count = Ledger(State()), None, 0
+        ledger, moment = Ledger(State()), None
         for row, event in line:
             if event.exchange:
-                moment, count = _moment(event, said), 0
-            elif moment and row.origin in _VERDICTS:
-                count += 1
-                if (moment, count) not in first or row.version < first[moment, count][0]:
-                    first[moment, count] = (row.version, list(_wishes(row.origin, event, ledger.items)))
+                moment = _moment(event, said)
+            elif moment and row.origin in _VERDICTS and row.version not in seen and "of" not in dict(event.about):
+                seen.add(row.version)
+                found.setdefault(moment, []).extend(_wishes(row.origin, event, ledger.items))
             for op in event.ops:
                 ledger.apply(op)
-    found: dict[Moment, list[Wish]] = {}
-    for (moment, _), (_, made) in sorted(first.items()):
-        found.setdefault(moment, []).extend(made)
-    return found
+    return {moment: list(dict.fromkeys(made)) for moment, made in sorted(found.items())}
 
 
 def judged(line: Line, wished: Mapping[Moment, list[Wish]], said: Mapping[str, Exchange]) -> dict[Moment, list[bool]]:
