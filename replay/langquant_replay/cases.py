@@ -1,5 +1,6 @@
 """Reads a file of cases, one JSON object a line. A fault is named by its line, and no case is passed over."""
 
+import io
 import os
 from pathlib import Path
 
@@ -16,7 +17,7 @@ _HINT = 'Each line is one case: {"id": "a", "budget": 500, "turns": [{"user": "â
 
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     cases: dict[str, Case] = {}
-    for number, line in enumerate(_text(Path(path)).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(_text(Path(path)), newline=None), 1):
         if line.strip():
             try:
                 case = msgspec.json.decode(line, type=Case)

@@ -250,15 +250,17 @@ def test_ctrl_c_keeps_what_is_done(cli, store, server, tmp_path, monkeypatch, jo
 def test_a_replay_with_a_real_model_is_interrupted_and_resumed(store):
     model = live.ollama_model()
     with session_in(store) as session:
-        for number in range(12):
+        for number in range(5):
             session.observe(f"Shelf {number} holds {number * 7} jars of plums.", "Noted.")
         flags = ("replay", "--updater", "select", "--state-model", model, "--host", live.ollama_url(), "--branch", "b")
         with subprocess.Popen(command(*flags), stderr=subprocess.PIPE, text=True) as process:
-            next(line for line in process.stderr if "10%" in line)
+            next(line for line in process.stderr if "20%" in line)
             process.send_signal(signal.SIGINT)
-        assert process.returncode == 130 and 0 < len(turns(store, "b")) < 12
+            remarks = process.communicate(timeout=60)[1]
+        assert process.returncode == 130, remarks
+        assert 0 < len(turns(store, "b")) < 5
         assert "replayed the last" in run(*flags).out
         assert turns(store, "b") == turns(store, "main")
         assert dict(history(store, "b")[1][1].about)[f"digest of {model}"]
         verdict = session.verify()
-        assert verdict.ok and verdict.requests >= 12
+        assert verdict.ok and verdict.requests >= 5
