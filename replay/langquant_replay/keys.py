@@ -46,7 +46,12 @@ def read_keys(path: Path, session: str, messages: Container[str]) -> list[Key]:
     for key in keys:
         if not key.live or not all(value.strip() for value in (*key.live, *key.superseded)):
             raise LangQuantError(f"In {path}, the key of turn {key.turn} lacks a value or has an empty one.", _HINT)
-    return keys
+    return [Key(key.turn, _spellings(key.live), _spellings(key.superseded), key.question) for key in keys]
+
+
+def _spellings(values: tuple[str, ...]) -> tuple[str, ...]:
+    """A stray or non-breaking space in a key would otherwise fail it without a word."""
+    return tuple(dict.fromkeys((*values, *(" ".join(value.split()) for value in values))))
 
 
 def _own(cases: list[_Case], path: Path, session: str, messages: Container[str]) -> _Case:

@@ -106,7 +106,7 @@ OTHER = case("other", ["Hi."], [{"turn": 1, "live": ["x"]}])
     "text",
     [
         "\ufeff" + json.dumps(KEYS, indent=2).replace("\n", "\r\n"),
-        "\n\n".join(map(json.dumps, KEYS)),
+        "\n\n".join(map(json.dumps, KEYS)).replace("17 May", " 17\xa0May "),
         f"{OTHER}\n{case('mine', MESSAGES, KEYS)}\n",
         f"{OTHER}\n{case('trip', [], KEYS)}\n",
     ],

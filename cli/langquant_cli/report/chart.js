@@ -1,6 +1,6 @@
 // The state's tokens against the transcript's and the budget, by turn.
 
-const MARGIN = { top: 10, right: 14, bottom: 24, left: 48 };
+const MARGIN = { top: 10, right: 22, bottom: 24, left: 48 };
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 
 /** Round numbers from 0 up to `most`, about `wanted` of them. */
