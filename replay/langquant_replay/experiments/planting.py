@@ -1,0 +1,81 @@
+"""A seeded generator of conversations of any length, which plants facts, revises some and buries them in chatter.
+
+Every value occurs once in a conversation, so a key cannot be met by chance.
+"""
+
+import random
+
+from langquant.state import DEFAULT_BUDGET, Exchange
+from langquant_replay.fidelity import Case, Key
+
+#: The shares of turns that plant a fact and that revise one. The rest are chatter.
+PLANTED, REVISED = 0.3, 0.08
+#: The share of facts that stand between two sentences of chatter.
+BURIED = 0.4
+#: A revision is of one of the last facts, as in real talk.
+REVISABLE = 20
+#: There are names for this many turns, even if each plants a fact.
+MOST_TURNS = 100_000
+
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+_KINDS = ("warehouse", "project", "account", "workshop", "contract", "shipment")
+_ATTRIBUTES = ("door code", "order number", "reference number", "serial number", "ticket number", "licence number")
+_PLANTS = ("The {0} is {1}.", "For the record, the {0} is {1}.", "Please remember that the {0} is {1}.")
+_REVISIONS = ("Correction: the {0} is {1}.", "The {0} has changed to {1}.", "Actually, the {0} is {1}, not {2}.")
+_ACKNOWLEDGEMENTS = ("Noted.", "Understood, thank you.", "All right, I have that.")
+_ASIDES = (
+    "It has been a slow morning here.",
+    "Sorry, someone was at the door.",
+    "The coffee machine is broken again.",
+    "Anyway, there is no hurry.",
+    "I nearly forgot to mention it.",
+    "The weather cannot make up its mind.",
+)
+_CHORES = ("planning", "filing", "budgeting", "hiring", "stocktaking", "training", "reporting", "scheduling")
+_QUESTIONS = ("Any tips on {0}?", "How do other teams approach {0}?", "Why does {0} always take so long?")
+_ADVICE = (
+    "With {0}, it helps to start small and look at the result after a week.",
+    "Most trouble with {0} comes from nobody owning it.",
+    "A short checklist makes {0} much less tiring.",
+    "Try giving {0} a fixed hour, so that it does not spread over the day.",
+)
+
+
+def planted(turns: int, seed: int, replication: int = 1) -> Case:
+    """A key's `turn` is that of its latest value."""
+    draw = random.Random(f"{seed} {turns} {replication}")
+    values = map(str, draw.sample(range(100_000, 1_000_000), turns))
+    names = map(_name, draw.sample(range(len(_SYLLABLES) ** 3), turns))
+    exchanges: list[Exchange] = []
+    keys: dict[str, Key] = {}
+    subjects: list[str] = []
+    superseded: tuple[str, ...]
+    for turn, name, value in zip(range(1, turns + 1), names, values, strict=True):
+        roll = draw.random()
+        if roll < PLANTED or not subjects:
+            subject = f"{draw.choice(_ATTRIBUTES)} of the {name} {draw.choice(_KINDS)}"
+            subjects.append(subject)
+            said, superseded = draw.choice(_PLANTS).format(subject, value), ()
+        elif roll < PLANTED + REVISED:
+            subject = draw.choice(subjects[-REVISABLE:])
+            old = keys[subject]
+            said, superseded = draw.choice(_REVISIONS).format(subject, value, *old.live), old.superseded + old.live
+        else:
+            exchanges.append(_chatter(draw))
+            continue
+        keys[subject] = Key(turn, (value,), superseded, f"What is the {subject}?")
+        if draw.random() < BURIED:
+            said = f" {said} ".join(draw.sample(_ASIDES, 2))
+        exchanges.append(Exchange(said, draw.choice(_ACKNOWLEDGEMENTS)))
+    return Case(f"planted-{turns}-{replication}", DEFAULT_BUDGET, tuple(exchanges), tuple(keys.values()))
+
+
+def _chatter(draw: random.Random) -> Exchange:
+    chore = draw.choice(_CHORES)
+    message = f"{draw.choice(_ASIDES)} {draw.choice(_QUESTIONS).format(chore)}"
+    return Exchange(message, " ".join(advice.format(chore) for advice in draw.sample(_ADVICE, 2)))
+
+
+def _name(number: int) -> str:
+    base = len(_SYLLABLES)
+    return "".join(_SYLLABLES[number // base**place % base] for place in range(3)).capitalize()
