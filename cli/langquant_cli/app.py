@@ -41,6 +41,7 @@ COMMANDS = {
     "compare": ("Replay and measure", "compare:compare"),
     "report": ("Replay and measure", "report:report"),
     "eval": ("Replay and measure", "evaluate:evaluate"),
+    "experiment": ("Replay and measure", "experiment:experiment"),
 }
 
 
@@ -57,7 +58,10 @@ def build(names: Iterable[str]) -> typer.Typer:
     for name in names:
         heading, target = COMMANDS[name]
         command = pkgutil.resolve_name(f"{__package__}.commands.{target}")
-        app.command(name, rich_help_panel=heading)(flattened(command))
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=heading)
+        else:
+            app.command(name, rich_help_panel=heading)(flattened(command))
     return app
 
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from langquant import document, edits, scaffold
 from langquant.draft import Draft
 from langquant.errors import LangQuantError, StoreError
@@ -95,6 +97,8 @@ class LangQuantSession:
         )
         #: The state as plain lists. A change to it, or another one put here, becomes an edit before the next use.
         self.state = ConversationState()
+        self._stored_said: list[dict[str, str]] = []
+        self._said: list[dict[str, str]] = []
         self._publish()
 
     @property
@@ -105,9 +109,33 @@ class LangQuantSession:
     def ollama_url(self) -> str:
         return self._conversation.equipment.endpoints.ollama_url
 
+    @ollama_url.setter
+    def ollama_url(self, url: str) -> None:
+        equipment = self._conversation.equipment
+        equipment.close()
+        equipment.endpoints = replace(equipment.endpoints, ollama_url=url)
+
     @property
     def transcript(self) -> list[dict[str, str]]:
-        return self.show_transcript()
+        """The answered exchanges of the current branch. As in the original, the list is the caller's to change.
+
+        No such change is stored or sent. It lasts while turns are added, and ends with a move to another line.
+        """
+        with self._use() as conversation:
+            said = record.messages(conversation.timeline, conversation.store.transcript)
+        stored = [{"role": m.role, "content": m.content} for m in said if m.status not in ("partial", "unanswered")]
+        known = len(self._stored_said)
+        if stored[:known] != self._stored_said:
+            self._said.clear()
+            known = 0
+        self._said.extend(map(dict, stored[known:]))
+        self._stored_said = stored
+        return self._said
+
+    @transcript.setter
+    def transcript(self, messages: list[dict[str, str]]) -> None:
+        self.show_transcript()
+        self._said = messages
 
     def configure(
         self, role: str = "", style: str = "", goal: str = "", constraints: Sequence[str] | None = None
@@ -144,10 +172,7 @@ class LangQuantSession:
             return scaffold.render(conversation.state)
 
     def show_transcript(self) -> list[dict[str, str]]:
-        """The answered exchanges of the current branch."""
-        with self._use() as conversation:
-            said = record.messages(conversation.timeline, conversation.store.transcript)
-        return [{"role": m.role, "content": m.content} for m in said if m.status not in ("partial", "unanswered")]
+        return list(self.transcript)
 
     def save_state(self, path: PathLike) -> None:
         with self._use() as conversation:

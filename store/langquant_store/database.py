@@ -114,8 +114,7 @@ class Database:
         connection = instance()
         try:
             if self.path:
-                for leftover in self.path.parent.glob(f"{self.path.name}{ending}*"):
-                    leftover.unlink()
+                self._discard(ending)
                 connection.execute(f"ATTACH {literal(f'{self.path}{ending}')} AS store (TYPE duckdb); USE store")
             connection.begin()
             connection.execute("CREATE TABLE format (kind VARCHAR NOT NULL, version INTEGER NOT NULL)")
@@ -125,14 +124,23 @@ class Database:
             if self.path:
                 connection.execute("CHECKPOINT store")
                 Path(f"{self.path}{ending}").chmod(0o600)
-        finally:
-            if self.path:
                 connection.close()
+        except BaseException:
+            connection.close()
+            self._discard(ending)
+            raise
+
+    def _discard(self, ending: str) -> None:
+        for leftover in self.path.parent.glob(f"{self.path.name}{ending}*") if self.path else ():
+            leftover.unlink()
 
     def _attach(self, connection: Connection, write: bool) -> None:
         if not self.path:
             return
         if not self.path.exists():
+            if len(list(self.path.parent.iterdir())) == 1:  # Only the lock: a folder that was made for the store.
+                with suppress(PermissionError):
+                    self.path.parent.chmod(0o700)
             # Made aside and renamed, so that a crash never leaves a file that is half a store.
             with self._fresh(".new"):
                 pass

@@ -15,7 +15,7 @@ Fail = Callable[[str, str], Exception]
 
 #: The ending of a rewritten file that waits to take its original's place.
 REWRITTEN = ".rewritten"
-_SWAP_MARK = "swap"
+_SWAP_MARK = "langquant.swap"
 _LOCK = "lock"
 
 

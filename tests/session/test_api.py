@@ -40,6 +40,17 @@ def test_a_turn_sends_the_scaffold_and_the_message_and_nothing_else(session, ser
     assert session.transcript[2:] == [{"role": "user", "content": "Well?"}, {"role": "assistant", "content": "Noted."}]
 
 
+def test_the_originals_attributes_can_be_assigned(server):
+    server.responder = lambda call: "Noted."
+    session = LangQuantSession(updater="none")
+    session.ollama_url, session.main_model = server.url, "other"
+    session.chat("One")
+    session.transcript = [{"role": "user", "content": "Forged"}]
+    session.chat("Two")
+    assert [message["content"] for message in session.show_transcript()] == ["Forged", "Two", "Noted."]
+    assert (server.calls[-1].model, b"Forged" in server.calls[-1].raw) == ("other", False)
+
+
 def test_stream_gives_pieces_and_updates_at_the_end(session, server):
     server.script("One two three.")
     stream = session.stream("+A fact")
