@@ -133,3 +133,8 @@ def test_a_rambling_reply_displaces_nothing_that_the_user_said():
         for n in range(40)
     ]
     assert set(told) <= set(lasting(talk(*told, *rambles, budget=300)))
+
+
+@pytest.mark.parametrize("message", ["The fırst one.", "Option 9.", "0"])
+def test_a_place_that_is_not_in_the_list_picks_nothing(message):
+    assert settled(talk((ASK, NUMBERED), message)) == ""

@@ -31,7 +31,7 @@ _POINTER = re.compile(
             (?=\ (?:one|option|idea|approach|choice|suggestion|alternative|plan|{_VERDICT})\b|\W*$)
         |(?:\b(?:options?|number|idea|approach|choice|plan|with|pick|choose|take|do|use)\ \#?|\#|^|(?<=\d\ and\ ))
             (?P<number>\d\d?|[a-h]|one|two|three|four|five)(?=\W*$|[,.](?!\d)|\ (?:{_VERDICT})\b)""",
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _INQUIRES = cues(r"tell me|explain|more (?:about|on|detail)|elaborate|compare|what|why|how(?! about)|maybe|not sure")
 _CHOOSES = cues(r"go(?:ing)? (?:with|for)|pick|choose|take|use|prefer|like|want|let's|it is|sounds|works|please")
