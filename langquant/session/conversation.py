@@ -43,6 +43,8 @@ class Conversation:
         self.equipment = equipment
         self.notify = notify
         self.timeline = Timeline(store.log, name, notify)
+        #: Until the session is stored, its defaults follow from all that has been chosen.
+        self._first_choices: dict[str, Any] = {}
 
     @property
     def state(self) -> State:
@@ -54,9 +56,11 @@ class Conversation:
 
     def choose(self, **choices: Any) -> None:
         """Change the settings that are not `None`."""
-        if any(value is not None for value in choices.values()):
+        if given := {name: value for name, value in choices.items() if value is not None}:
             self.timeline.sync()
-            self._settle(chosen(self.state.settings if self.timeline.started else None, choices))
+            started = self.timeline.started
+            self._settle(chosen(self.state.settings, given) if started else chosen(None, self._first_choices | given))
+            self._first_choices |= given
 
     def connect(self) -> None:
         """Meet the chat model, and take its tokenizer and window."""
