@@ -20,6 +20,7 @@ class Keep(Struct, frozen=True, tag="keep"):
     #: The ids of the items that this one supersedes.
     replaces: tuple[int, ...] = ()
     #: The id of the assistant's item that the user accepted. `text` is from that item, `spans` are the user's words.
+    #: With the same id in `replaces`, it may be a fact of the user's, which a correction cuts down to `text`.
     accepts: int | None = None
     #: For a short-lived item, the number of later turns that see it.
     lifetime: int | None = None

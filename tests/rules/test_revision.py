@@ -164,9 +164,15 @@ def test_wondering_changes_no_decision(musing):
 
 def test_a_bare_correction_never_loses_what_it_is_about():
     told, correction = "The party is on 2 August.", "Actually, make it 9 August."
-    assert lasting(talk(told, correction)) == [told, correction]
+    assert lasting(talk(told, correction)) == ["The party", correction]
     echo = "The party is now on 9 August."
     assert lasting(talk(told, (correction, echo))) == [correction, echo]
+
+
+def test_a_fact_is_cut_down_to_the_part_that_still_holds():
+    state = talk("The gala is in Turin on 3 May.", "The gala is on 9 May.")
+    assert lasting(state) == ["The gala is in Turin", "The gala is on 9 May."]
+    assert state.items[0].sources[0].spans == ((0, 20),)
 
 
 def test_a_bare_correction_of_the_sentence_before_it_leaves_the_state_alone():

@@ -114,6 +114,26 @@ def orphans(memory: Memory, revision: Revision, others: Iterable[Reading]) -> li
     return left
 
 
+def remainder(revision: Revision, left: list[Value]) -> str:
+    """The opening of a fact that still holds, if the values `left` are all in it; else nothing."""
+    item, old = revision.item, read(revision.item.text)
+    cut = min((value.start for value in old.values if any(map(value.same, revision.outdated))), default=0)
+    if item.field != "facts" or item.pinned or old.negated or any(value.start > cut for value in left):
+        return ""
+    units = {value.unit for value in revision.outdated}
+    if any(is_rare(word) and word not in units for word in old.words - read(item.text[:cut]).words):
+        return ""
+    words = item.text[:cut].split(" ")
+    while words and (words[-1].strip(",").lower() in lexicon.FUNCTION_WORDS | {"", "next"} or _leads_on(words[-1])):
+        words.pop()
+    text = " ".join(words).rstrip(",")
+    return text if item.sources[0].speaker == "user" and all(says(read(text), value) for value in left) else ""
+
+
+def _leads_on(word: str) -> bool:
+    return word.endswith("ing") and lexicon.lemma(word) in lexicon.VERBS
+
+
 def _explicit(memory: Memory, text: str, field: str, dismissed: frozenset[str], *, marked: bool) -> Iterator[Revision]:
     """The items whose subject `text` names."""
     new = read(text)

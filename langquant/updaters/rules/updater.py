@@ -81,7 +81,9 @@ def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list
             elif not after.frame.heads and any(frames.competes(a, b) for a in before.values for b in after.values):
                 # It corrects the sentence before it, and so nothing in the state.
                 cue = Cue.NONE
-        stated[n] = Candidate(_superseding(memory, keep, cue, told, replied), True)
+        keep, remainders = _superseding(memory, keep, cue, told, replied)
+        stated[n] = Candidate(keep, True)
+        accepted.extend(remainders)
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
@@ -117,25 +119,30 @@ def _is_slight(keep: Keep) -> bool:
     return len(keep.text) <= _CUE_REACH // 2 and not read(keep.text).values
 
 
-def _superseding(memory: Memory, keep: Keep, cue: Cue, told: list[Reading], replied: list[Candidate]) -> Keep:
-    """`keep` with the items that it replaces, and with their field if it is a bare correction of a settled one."""
+def _superseding(
+    memory: Memory, keep: Keep, cue: Cue, told: list[Reading], replied: list[Candidate]
+) -> tuple[Keep, list[Keep]]:
+    """`keep` with the items that it replaces, and what is left of the facts that it corrects only in part."""
     found = revision.revisions(memory, keep.text, keep.field, cue)
     if not found:
-        return keep
+        return keep, []
     stale = {each.item for each in found}
     staying = [old for item, old in memory.recent(revision.REACH) if item.expires is None and item not in stale]
-    gone = []
+    gone, remainders = [], []
     for each in found:
         left = revision.orphans(memory, each, (*told, *staying)) if is_users(each.item) and each.outdated else []
         if (not left and not _unnames(each, (*told, *staying))) or (
             each.item.field != "constraints" and _carry(replied, each, left)
         ):
             gone.append(each.item)
+        elif text := revision.remainder(each, left):
+            old = each.item
+            remainders.append(Keep("facts", text, "user", keep.spans, old.value, (old.id,), accepts=old.id))
     own = [item for item in gone if item.sources[0].speaker != "assistant"]
     settled = next((item.field for item in own if item.field in SETTLED_FIELDS), "")
     field = settled if settled and keep.field not in (*HEADER_FIELDS, *SETTLED_FIELDS) else keep.field
     value = max([keep.value, *(item.value for item in own)])
-    return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone))
+    return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone)), remainders
 
 
 def _unnames(changed: Revision, others: tuple[Reading, ...]) -> bool:
