@@ -43,6 +43,8 @@ class Sizes(Struct, frozen=True, kw_only=True):
     allowance: float
     #: The seconds in which a human reads a reply and types the next message.
     pause: float
+    #: Cuts the original's update short, for a run that takes no figures.
+    original_tokens: int | None = None
     #: The most cases whose prefix share is taken.
     cases: int | None
     #: The budget in the rows on the store.
@@ -63,7 +65,7 @@ FULL = Sizes(
     turns=24,
     cold_turns=2,
     transcript_turns=8,
-    allowance=90,
+    allowance=80,
     pause=30,
     cases=None,
     store_budget=7000,
@@ -83,6 +85,7 @@ QUICK = Sizes(
     transcript_turns=2,
     allowance=3,
     pause=10,
+    original_tokens=8,
     cases=1,
     store_budget=1000,
     short=20,

@@ -5,6 +5,7 @@ Every condition drops the reply after its first text and goes on with the case's
 
 import contextlib
 import itertools
+import math
 import threading
 import time
 
@@ -19,6 +20,7 @@ from langquant.session.background import BackgroundUpdate, warm_up
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version
 from langquant.state import Exchange, State
+from langquant.updaters import needs_model
 from langquant_store.log import new_id
 from langquant_store.records import now
 
@@ -32,6 +34,7 @@ class Chat:
         #: The state that each message was sent with.
         self.states: list[State] = []
         self._update: BackgroundUpdate | None = None
+        self._bystanders = set(threading.enumerate())
 
     def enter(self, message: str) -> float:
         """The seconds to the first text of the reply, with the wait for the last turn's update."""
@@ -57,6 +60,17 @@ class Chat:
         if self.versions and self.versions[-1].failure:
             raise RuntimeError(f"An update failed: {self.versions[-1].failure}")
 
+    def idle(self, limit: float = math.inf) -> float:
+        """Wait for the update and the warm-up, at most `limit` seconds. After them, more pause changes nothing."""
+        started = time.perf_counter()
+        while working := set(threading.enumerate()) - self._bystanders:
+            if (left := limit - (time.perf_counter() - started)) <= 0:
+                break
+            # A thread is listed from the moment it is started, but can be joined only once it runs.
+            with contextlib.suppress(RuntimeError):
+                working.pop().join(min(left, 1))
+        return time.perf_counter() - started
+
     def evictions(self) -> str:
         evicting = sum(any(change.op == "evict" for change in version.changes) for version in self.versions)
         return f"{evicting} of the {len(self.versions)} turns came after an eviction."
@@ -71,7 +85,7 @@ def back_to_back(bench: Bench) -> list[Result]:
         for last, exchange in _pairs(script):
             chat.answered(last)
             ours.append(chat.enter(exchange.user))
-        _idle(None)
+        chat.idle()
     server.require_loaded()
     original = _original(bench, script, before, chat.states)
     server.empty_cache()
@@ -118,12 +132,13 @@ def _paused(bench: Bench, script: Script, updater: str, alone: list[float]) -> R
         conversation.choose(updater=updater)
         chat = Chat(conversation)
         bench.server.empty_cache()
-        warm_up(conversation).join()
+        if not needs_model(updater):  # Otherwise the first update overwrites the cache anyway.
+            warm_up(conversation).join()
         for last, exchange in allowed(_pairs(script), bench.sizes.allowance):
             chat.answered(last)
-            busy.append(_idle(pause))
+            busy.append(chat.idle(pause))
             ours.append(chat.enter(exchange.user))
-        _idle(None)
+        chat.idle()
     bench.server.require_loaded()
     note = (
         f"The update and the warm-up took {spread(busy)} of the pause, and outlasted it in "
@@ -173,17 +188,6 @@ def _history(bench: Bench, script: Script, budget: int | None, turns: range) -> 
         reply_before(number + 1)
     server.require_loaded()
     return seconds
-
-
-def _idle(limit: float | None) -> float:
-    """Wait for the product's threads, at most `limit` seconds. Once they end, more pause would change nothing."""
-    started = time.perf_counter()
-    while others := [thread for thread in threading.enumerate() if thread is not threading.current_thread()]:
-        left = None if limit is None else limit - (time.perf_counter() - started)
-        if left is not None and left <= 0:
-            break
-        others[0].join(left)
-    return time.perf_counter() - started
 
 
 def _pairs(script: Script) -> list[tuple[Exchange, Exchange]]:

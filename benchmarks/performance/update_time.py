@@ -88,7 +88,8 @@ def _original(bench: Bench, steps: list[Step]) -> list[dict[str, Any]]:
 
     server.empty_cache()
     run(steps[0], num_predict=1)
-    runs = list(map(run, allowed(steps[1:], bench.sizes.allowance)))
+    cut = {"num_predict": tokens} if (tokens := bench.sizes.original_tokens) else {}
+    runs = [run(step, **cut) for step in allowed(steps[1:], bench.sizes.allowance)]
     server.require_loaded()
     return runs
 
