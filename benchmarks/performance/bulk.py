@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 
 import stopwatch
 import synthetic
@@ -39,12 +40,13 @@ def _result(bench: Bench, command: str, least: Run, short: Run, long: Run) -> Re
     few, many = bench.sizes.bulk
     rate, short_rate, megabytes = many / long.seconds, few / short.seconds, long.peak_bytes / 1e6
     # Start-up would make the short run's turns look slow, and so hide a cost that grows with length.
-    ratio = (long.seconds - least.seconds) / many / ((short.seconds - least.seconds) / few)
+    short_work, long_work = short.seconds - least.seconds, long.seconds - least.seconds
+    ratio = long_work / many / (short_work / few) if min(short_work, long_work) > 0 else math.inf
     return Result(
         work=f"`{command}` with `rules`, {many:,} turns, {bench.sizes.store_budget:,}-token state",
         ours=f"{rate:,.0f} turns a second, {megabytes:,.0f} MB (n=1)",
         against=f"{few:,} turns: {short_rate:,.0f} a second, {short.peak_bytes / 1e6:,.0f} MB (n=1)",
-        outcome=f"{times(ratio)} as long a turn",
+        outcome=f"{times(ratio)} as long a turn" if ratio < math.inf else "too few turns to tell from start-up",
         target=f"{LEAST_RATE} a second, within {LINEAR}×, under {MOST_MEGABYTES} MB",
         met=rate >= LEAST_RATE and ratio <= LINEAR and megabytes < MOST_MEGABYTES,
         note=f"The rates are of the whole process. The ratio leaves out start-up: {duration(least.seconds)}, "
