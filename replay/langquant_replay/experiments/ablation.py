@@ -33,7 +33,7 @@ ALTERNATIVES = 20
 #: A token is a word or a mark, so that one heat map serves models with different tokenizers.
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 #: The characters in a row of the token map.
-_COLUMNS = 100
+_COLUMNS = 104
 
 
 class Design(Struct, frozen=True, kw_only=True):

@@ -96,12 +96,13 @@ def _findings(played: dict[str, list[Played]], seed: int) -> Findings:
     ]
 
     def draw(figure: Figure) -> None:
-        left, right = figure.subplots(1, 2)
+        left, right = figure.subplots(1, 2, width_ratios=(2, 3))
         series = {"given in the answer": list(answered.values()), "held in the memory": list(held.values())}
         plots.dots(left, list(played), series)
         left.set_title("Share of keys, with 95% intervals")
         cells = [[it and Estimate(it.value) for it in row.values()] for row in by_kind.values()]
-        plots.heat(right, list(played), [kind.replace(" ", "\n") for kind in kinds], cells)
+        plots.heat(right, [""] * len(played), [kind.replace(" ", "\n") for kind in kinds], cells)
+        right.tick_params(labelsize=8)
         right.set_title("Given in the answer, by probe")
 
     probes = Table("Answered, by probe", [{"condition": name, **row} for name, row in by_kind.items()])
