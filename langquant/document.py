@@ -89,7 +89,7 @@ def parse(data: bytes, what: str, own_fields: tuple[str, ...] = ()) -> Document:
 
 def read(path: str | os.PathLike[str]) -> Document:
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with Path(os.path.expanduser(path)).open("rb") as file:
             return parse(file.read(LARGEST_FILE + 1), str(path))
     except OSError as error:
         raise LangQuantError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
@@ -101,7 +101,7 @@ def dumps(document: Document) -> str:
 
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     """The file is the old one or the new one, never a part of either."""
-    target = Path(path).expanduser().resolve()
+    target = Path(os.path.expanduser(path)).resolve()
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
             draft = Path(folder, target.name)

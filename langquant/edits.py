@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rapidfuzz import fuzz, process
 
 from langquant import budget
-from langquant.document import Document
+from langquant.document import Document, document_of, empty
 from langquant.draft import Draft, canonical
 from langquant.errors import LangQuantError
 from langquant.events import Event, Pin, Retire, Unpin
@@ -89,6 +89,23 @@ def load(draft: Draft, document: Document) -> None:
     for item in [item for item in draft.items.values() if item.expires is not None]:
         draft.apply(Retire(item.id, "by hand"))
     assign(draft, document)
+
+
+def merge(draft: Draft, before: Document, after: Document) -> None:
+    """Make the changes that turn `before` into `after`, and only those: the state may have moved on since `before`."""
+    held = document_of(draft.state(), tuple(before.keys() - empty().keys()))
+    merged: Document = {}
+    for key, old in before.items():
+        if (new := after[key]) == old:
+            continue
+        if isinstance(old, list):
+            known, gone = set(old), set(old) - set(new)
+            new = [text for text in held[key] if text not in gone] + [text for text in new if text not in known]
+        elif isinstance(old, dict):
+            kept = {term: meaning for term, meaning in held[key].items() if term in new or term not in old}
+            new = kept | {term: meaning for term, meaning in new.items() if old.get(term) != meaning}
+        merged[key] = new
+    assign(draft, merged)
 
 
 def assign(draft: Draft, document: Document) -> None:

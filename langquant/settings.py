@@ -1,6 +1,7 @@
 """Turns what the user asked for into a session's settings, and opens the models and the counter that they name."""
 
 import math
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,11 @@ def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
     base = current or Settings()
     for name in ("model", "state_model"):
         spec = choices.get(name)
+        if spec == "":
+            raise LangQuantError(f"The {name}'s name is empty.", "Give one such as qwen3.5:9b, or leave it out.")
         if isinstance(spec, str) and is_embedded(spec) and not spec.startswith("hf:"):
             # The session will be resumed from other folders.
-            choices[name] = str(Path(spec).expanduser().absolute())
+            choices[name] = str(Path(os.path.expanduser(spec)).absolute())
     for name, (least, most) in _LIMITS.items():
         value = choices.get(name)
         if isinstance(value, int | float) and (math.isnan(value) or not least <= value <= most):
@@ -39,7 +42,10 @@ def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
         settings = msgspec.convert(msgspec.to_builtins(replace(base, **choices)), Settings)
         msgspec.json.encode(settings)
     except (msgspec.ValidationError, TypeError, UnicodeError) as error:
-        raise LangQuantError(f"A setting is wrong: {error}.", "Layouts are journal and sections.") from None
+        raise LangQuantError(
+            f"A setting is wrong: {error}.",
+            "Counts are whole numbers, names are text, and a layout is journal or sections.",
+        ) from None
     if "state_model" not in choices and settings.model != base.model:
         # Somebody who names another kind of server has no Ollama to run the default state model on.
         follows = base.state_model == (DEFAULT_STATE_MODEL if is_ollama(base.model) else base.model)

@@ -39,13 +39,16 @@ def undo(timeline: Timeline) -> None:
     timeline.undo()
     out.remark(f"Undid version {undone.version}: {display.gist(undone, 80)}")
     display.position(timeline)
-    out.remark((f"To redo it, check out {undone.version}.", "dim"))
+    out.remark((f"Version {undone.version} can still be checked out.", "dim"))
 
 
 def add(conversation: "Conversation", field: str, text: str) -> None:
     from langquant import edits
 
-    display.edited(conversation.edit("add", lambda draft: edits.add(draft, field, text, conversation.counter)))
+    display.edited(
+        conversation.timeline,
+        conversation.edit("add", lambda draft: edits.add(draft, field, text, conversation.counter)),
+    )
 
 
 def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
@@ -56,17 +59,22 @@ def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
     if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
         raise LangQuantError(f"'{item_id}' is not an item's id.", "`blame` lists the items with their ids.")
     change: Callable[[Draft, int], None] = {"drop": edits.drop, "pin": edits.pin, "unpin": edits.unpin}[action]
-    display.edited(conversation.edit(action, lambda draft: change(draft, int(digits))))
+    display.edited(conversation.timeline, conversation.edit(action, lambda draft: change(draft, int(digits))))
 
 
 def load(conversation: "Conversation", path: str) -> None:
     from langquant import document, edits
 
-    display.edited(conversation.edit("load", functools.partial(edits.load, document=document.read(path))))
+    display.edited(
+        conversation.timeline, conversation.edit("load", functools.partial(edits.load, document=document.read(path)))
+    )
 
 
 def retry(conversation: "Conversation") -> None:
     version = conversation.retry()
     if version.failure:
-        raise LangQuantError(f"The update failed again. {version.failure}", "Try `langquant retry --updater rules`.")
-    display.edited(version)
+        raise LangQuantError(
+            f"The update failed again. {version.failure}",
+            "`langquant retry --updater rules` needs no model, and the session keeps that updater.",
+        )
+    display.edited(conversation.timeline, version)

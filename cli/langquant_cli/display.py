@@ -55,12 +55,12 @@ def turn_line(version: Version, retry: str, explained: Container[str] = ()) -> N
         out.notice(f"The rules updater stood in. {version.stand_in}")
 
 
-def edited(version: Version | None) -> None:
+def edited(timeline: Timeline, version: Version | None) -> None:
     if version is None:
         out.remark("Nothing changed.")
         return
     changes(version.changes)
-    out.remark((f"Version {version.version} · {tokens(version)}", "dim"))
+    out.remark((f"Version {version.version} of '{timeline.name}' · {tokens(version)}", "dim"))
 
 
 def log(versions: Sequence[Version], head: int, *, patch: bool) -> None:
@@ -120,7 +120,7 @@ def lives(found: Sequence[Life], sought: str | None) -> None:
 def position(timeline: Timeline) -> None:
     head = timeline.head
     where = f"on '{head.branch}'" if head.branch else "on no branch; going on from here starts one"
-    out.remark(f"At version {head.row.version} (turn {head.row.turn}), {where}.")
+    out.remark(f"The session '{timeline.name}' is at version {head.row.version} (turn {head.row.turn}), {where}.")
 
 
 def branches(timeline: Timeline) -> None:

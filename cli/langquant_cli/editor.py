@@ -39,8 +39,7 @@ def edit(conversation: Conversation) -> Version | None:
             last, text = text, _COMMENTS.sub(b"", path.read_bytes())
             try:
                 after = document.parse(b"\n\n" + text, "The state", own) if text.strip() else before
-                changed = {key: value for key, value in after.items() if value != before[key]}
-                version = conversation.edit("edit", functools.partial(edits.assign, document=changed))
+                version = conversation.edit("edit", functools.partial(edits.merge, before=before, after=after))
             except LangQuantError as error:
                 if text == last:
                     raise

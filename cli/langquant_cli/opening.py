@@ -10,7 +10,7 @@ import typer
 from langquant.errors import LangQuantError, MissingModelError, StoreError
 from langquant.session.timeline import Timeline, find_session
 from langquant_cli import out
-from langquant_cli.options import Place, Servers
+from langquant_cli.options import Choices, Place, Servers
 from langquant_store.records import SessionRow
 from langquant_store.store import Store
 
@@ -47,6 +47,17 @@ def conversation_at(place: Place, servers: Servers | None = None, *, resume: boo
         equipment = Equipment((servers or Servers()).endpoints, progress)
         with closing(Conversation(store, name, equipment, out.notice)) as conversation:
             yield conversation
+
+
+def choose(conversation: "Conversation", choices: Choices) -> None:
+    """Apply the flags. A stored session takes another chat model only once it is reached, so a typo does not stick."""
+    from langquant.settings import chosen
+
+    given, settings = choices.given(), conversation.state.settings
+    if conversation.timeline.started and given.get("model", settings.model) != settings.model:
+        settings = chosen(settings, given)
+        _reach(conversation, conversation.equipment.chat_model(settings), settings.model)
+    conversation.choose(**given)
 
 
 def reach(conversation: "Conversation", *, chat_model: bool = True) -> None:

@@ -24,6 +24,7 @@ from langquant.session.timeline import Rev, Timeline
 from langquant.session.verify import Verdict, verify
 from langquant.settings import Equipment
 from langquant.state import Layout, State
+from langquant.text import storable
 from langquant_store import query as views
 from langquant_store.store import Store
 
@@ -150,7 +151,7 @@ class LangQuantSession:
         return "".join(self.stream(user_message))
 
     def stream(self, message: str) -> Iterator[str]:
-        """The reply in pieces. The state is updated when the last has been taken."""
+        """The reply in pieces. The state is updated when the iterator is exhausted."""
         with self._use(sync=False) as conversation:
             pending = yield from conversation.reply(message)
             self._absorb()
@@ -233,11 +234,11 @@ class LangQuantSession:
     def sessions(self) -> list[listing.SessionInfo]:
         """Every session of the store. So too, the calls below cover the whole store."""
         with self._use() as conversation:
-            return listing.sessions(conversation.store.log)
+            return listing.sessions(conversation.store.log, conversation.notify)
 
     def sql(self, query: str, *, transcript: bool = False) -> list[dict[str, Any]]:
         with self._use() as conversation:
-            return views.query(conversation.store, query, session=None, transcript=transcript).records()
+            return views.query(conversation.store, storable(query), session=None, transcript=transcript).records()
 
     def export(self, folder: PathLike, *, transcript: bool = False) -> list[Path]:
         with self._use() as conversation:
@@ -280,7 +281,8 @@ class LangQuantSession:
                 self._conversation.timeline.sync()
             yield self._conversation
         finally:
-            self._publish()
+            if not self._touched():  # A change made during a stream that broke off waits for the next use.
+                self._publish()
 
     def _timeline(self) -> Timeline:
         """The timeline of a session that is stored by now."""
@@ -297,10 +299,13 @@ class LangQuantSession:
         """Commit what the caller has done to `state`. If that is refused, their object stays as they left it."""
         if not isinstance(self.state, ConversationState):
             raise LangQuantError("session.state must be a ConversationState.", "Assign one to it.")
-        if changed := {key: value for key, value in vars(self.state).items() if value != self._shown.get(key, value)}:
-            current = plain_document(self.state)
-            self._conversation.edit("edit", functools.partial(edits.assign, document={k: current[k] for k in changed}))
+        if self._touched():
+            change = functools.partial(edits.merge, before=self._shown, after=plain_document(self.state))
+            self._conversation.edit("edit", change)
             self._publish()
+
+    def _touched(self) -> bool:
+        return any(getattr(self.state, key, None) != value for key, value in self._shown.items())
 
     def _publish(self) -> None:
         self._shown = document.document_of(self._conversation.state)

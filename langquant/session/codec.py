@@ -35,8 +35,15 @@ def snapshot_state(snapshot: bytes) -> State:
 
 
 def state_at(log: EventLog, row: EventRow) -> State:
-    snapshot, tail = log.since_snapshot(row)
-    return fold(snapshot_state(snapshot) if snapshot else State(), map(event_of, tail))
+    try:
+        snapshot, tail = log.since_snapshot(row)
+        start = snapshot_state(snapshot) if snapshot else State()
+    except StoreError:
+        # A snapshot is only a cache. If it is the events that are at fault, this fails too.
+        start, tail = State(), log.line(row)
+        if not tail or tail[0].parent is not None:
+            raise
+    return fold(start, map(event_of, tail))
 
 
 def last_children(rows: Sequence[EventRow]) -> dict[int | None, int]:

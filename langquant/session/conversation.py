@@ -65,6 +65,9 @@ class Conversation:
     def connect(self) -> None:
         """Meet the chat model, and take its tokenizer and window."""
         self.timeline.sync()
+        self._meet_model()
+
+    def _meet_model(self) -> None:
         settings = self.state.settings
         fitted = self.equipment.fitted(settings)
         self._settle(fitted)
@@ -103,8 +106,10 @@ class Conversation:
         if not message.strip():
             raise LangQuantError("The message is empty.", "Write something to send.")
         exchange_id, day = new_id(), date.today().isoformat()
+        self.timeline.sync()
         try:
-            request = self.request(message)
+            self._meet_model()
+            request = turn.reply_request(self.state, message, self.counter)
         finally:
             # Also when it cannot be sent: the transcript is where a long message is found again.
             self._start()
@@ -238,6 +243,10 @@ class Conversation:
         with self.store.folder.hold():
             # After an erasure, the hash might be one made from what was erased.
             intact = self.store.log.erasures() == self.timeline.head.erasures
+            if not intact:
+                if not self.store.log.names(asked.session):
+                    return
+                self.notify("Something was erased during this reply. If the reply repeats it, erase it again.")
             digest = turn.request_hash(request.system, request.prompt) if intact else ""
             call = turn.Call(digest, None, ending or Ending(), seconds)
             row = record.reply_row(asked.session, asked.exchange, asked.version, self.state.settings.model, call)

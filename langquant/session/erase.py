@@ -5,6 +5,7 @@ Versions keep their numbers and parents. Their scaffolds are stamped anew, and t
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,8 @@ from msgspec.structs import replace
 
 from langquant import budget, scaffold
 from langquant.draft import Draft
-from langquant.errors import LangQuantError
-from langquant.events import Add, Event, Replace, Stamp, evolve
+from langquant.errors import LangQuantError, StoreError
+from langquant.events import Add, Event, Replace, Set, Stamp, evolve
 from langquant.session import record
 from langquant.session.codec import event_of, last_children
 from langquant.session.timeline import find_session
@@ -45,6 +46,8 @@ class Erasure(Struct, kw_only=True):
     names: int = 0
     #: The items that hold the text, as they will read afterwards.
     items: list[str] = []
+    #: The names of the settings that hold it, such as a model's path. They are masked like any text.
+    settings: list[str] = []
 
     @property
     def empty(self) -> bool:
@@ -100,6 +103,7 @@ class _Eraser:
         self.kept.calls = [self._call(row, row.exchange in touched) for row in calls if row.session != gone]
         self.found.calls += len(calls) - len(self.kept.calls)
         self.found.items = list(dict.fromkeys(self.found.items))
+        self.found.settings = list(dict.fromkeys(self.found.settings))
 
     def session_name(self, session: str, name: str) -> str:
         return f"erased-{session}" if self.pattern.search(name) else name
@@ -116,7 +120,11 @@ class _Eraser:
         # For each version that still has a child to come: its new row, and its state before and after the erasure.
         places: dict[int | None, tuple[EventRow | None, State, State]] = {None: (None, State(), State())}
         last_child = last_children(rows)
+        stored: dict[int | None, EventRow] = {row.version: row for row in rows}
         for row in rows:
+            if row.parent not in places:
+                raise StoreError(f"The parent of a version {row.version} is missing.", "Run `langquant verify`.")
+            sound = chained(row.session, row.version, stored.get(row.parent), row) == row
             parent, was, state = places.pop(row.parent) if last_child[row.parent] == row.version else places[row.parent]
             original = event_of(row)
             event = self._masked_event(original)
@@ -130,6 +138,8 @@ class _Eraser:
                 self.found.versions += 1
                 row = replace(row, payload=msgspec.json.encode(event).decode())
             row = chained(row.session, row.version, parent, row)
+            if not sound:  # Hashing it anew would hide from `verify` that it had been altered.
+                row = replace(row, hash="broken before an erasure")
             self.kept.events.append(row)
             if row.depth and row.base == row.version:
                 self.kept.snapshots.append((row.session, row.version, msgspec.json.encode(state)))
@@ -138,26 +148,36 @@ class _Eraser:
 
     def _masked_event(self, event: Event) -> Event:
         items = [op.item for op in event.ops if isinstance(op, Add | Replace)]
-        if exchange := self.exchanges.get(event.exchange):
-            for item in items:
-                self._note_fragment(item, exchange)
-        self.found.items += [masked for item in items if (masked := self._mask(item.text)) != item.text]
-        return msgspec.convert(self._masked(msgspec.to_builtins(event), ""), Event)
+        for item in items:
+            self._note_fragments(item, self.exchanges.get(event.exchange))
+        masked = msgspec.convert(self._masked(msgspec.to_builtins(event), ""), Event)
+        for old, new in zip(event.ops, masked.ops, strict=True):
+            if isinstance(new, Add | Replace) and new != old:
+                self.found.items.append(new.item.full_text)
+            elif isinstance(new, Set) and isinstance(old, Set):
+                names = new.settings.__struct_fields__
+                self.found.settings += [n for n in names if getattr(new.settings, n) != getattr(old.settings, n)]
+        return masked
 
-    def _note_fragment(self, item: Item, exchange: Exchange) -> None:
-        """A text that spans two sentences can leave a part of itself in an item, where no search would find it."""
+    def _note_fragments(self, item: Item, exchange: Exchange | None) -> None:
+        """A text that spans two sentences, or a term and its meaning, leaves parts that no search would find."""
+        if item.term:
+            self._note_overlap(item.full_text, 0, len(item.term))
+            self._note_overlap(item.full_text, len(item.full_text) - len(item.text), len(item.full_text))
         source = item.sources[0]
-        if source.speaker == "hand" or len(source.spans) != 1:
-            return
-        said, (start, end) = exchange.said_by(source.speaker), source.spans[0]
-        if said[start:end] == item.text:
-            pieces, at = [], start
-            for match in self.pattern.finditer(said):
-                if match.start() < end and match.end() > start:
-                    pieces += [said[at : max(at, match.start())], MASK]
-                    at = min(end, match.end())
-            if pieces:
-                self.fragments[item.text] = "".join(pieces) + said[at:end]
+        if exchange and source.speaker != "hand" and len(source.spans) == 1:
+            said, (start, end) = exchange.said_by(source.speaker), source.spans[0]
+            if said[start:end] == item.text:
+                self._note_overlap(said, start, end)
+
+    def _note_overlap(self, whole: str, start: int, end: int) -> None:
+        pieces, at = [], start
+        for match in self.pattern.finditer(whole):
+            if match.start() < end and match.end() > start:
+                pieces += [whole[at : max(at, match.start())], MASK]
+                at = min(end, match.end())
+        if pieces:
+            self.fragments[whole[start:end]] = "".join(pieces) + whole[at:end]
 
     def _masked(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
@@ -187,6 +207,8 @@ class _Eraser:
 
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     str,
+    lambda word: unicodedata.normalize("NFC", word),
+    lambda word: unicodedata.normalize("NFD", word),
     lambda word: json.dumps(word)[1:-1],
     lambda word: json.dumps(word, ensure_ascii=False)[1:-1],
 )
@@ -199,5 +221,8 @@ def _restamped(event: Event, state: State) -> tuple[Event, State]:
         stamp = Stamp(scaffold.fingerprint(scaffold.render(state)), event.scaffold.tokens, scaffold.LAYOUT_VERSION)
         return replace(event, scaffold=stamp), state
     draft = Draft(state, state.turn)
+    if scaffold.measure(state, counter) > state.settings.budget < (needed := budget.reserved(state, counter)):
+        # The mask has made the pins a few tokens longer than the budget, and no pin may go.
+        draft.apply(Set(replace(state.settings, budget=needed)))
     budget.fit(draft, counter, batch=False)
     return replace(event, ops=(*event.ops, *draft.ops), scaffold=draft.event(counter).scaffold), draft.state()

@@ -4,7 +4,9 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from langquant.errors import StoreError
 from langquant.session.codec import state_at
+from langquant.session.timeline import Notify
 from langquant_store.log import EventLog
 
 
@@ -20,13 +22,17 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     goal: str
 
 
-def sessions(log: EventLog) -> list[SessionInfo]:
+def sessions(log: EventLog, notify: Notify) -> list[SessionInfo]:
     """The last used first."""
     listed = []
     for row in log.sessions():
-        with log.database.transaction():
-            head = log.head(row.id)
-            state = state_at(log, head.row)
+        try:
+            with log.database.transaction():
+                head = log.head(row.id)
+                state = state_at(log, head.row)
+        except StoreError as error:
+            notify(f"The session '{row.name}' is left out. {error}")
+            continue
         listed.append(
             SessionInfo(
                 name=row.name,

@@ -51,9 +51,20 @@ class Timeline:
         self.name = name if name is None else checked_name(name)
         self.notify = notify
         self.id = new_id()
-        self.state = State()
+        self._state: State | None = State()
         self._head: Head | None = None
         self._adopt_stored()
+
+    @property
+    def state(self) -> State:
+        """Loaded when first wanted, so that one can check out of a version that is damaged."""
+        if self._state is None:
+            self._state = state_at(self.log, self.head.row)
+        return self._state
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._state = state
 
     @property
     def started(self) -> bool:
@@ -80,7 +91,8 @@ class Timeline:
         self.state = after
         if self._head.branch != before.branch:
             why = f"Another writer has moved '{before.branch}'" if before.branch else "That was an old version"
-            self.notify(f"{why}, so this goes on in the new branch '{self._head.branch}'.")
+            left = f" `diff {before.branch}` compares it with what was done there." if before.branch else ""
+            self.notify(f"{why}, so this goes on in the new branch '{self._head.branch}'.{left}")
 
     def sync(self) -> None:
         """Follow the edits, undos and checkouts made elsewhere. Another writer's turns are not followed: they fork."""
@@ -93,6 +105,11 @@ class Timeline:
             if activity == (head.seq, head.erasures):
                 return
             branch, version = head.branch, head.row.version
+            erased = activity[1] != head.erasures
+            if erased and branch:  # An erasure renames what had the text in its name.
+                earlier = [move for move in self.log.moves(self.id) if move.seq <= head.seq and move.version == version]
+                if earlier and branch not in (move.branch for move in earlier):
+                    branch = earlier[-1].branch
             for move in self.log.moves(self.id, head.seq):
                 here = move.previous == version and branch in (None, move.branch)
                 if move.checkout and (move.kind in ("checkout", "branch") or (here and move.kind != "turn")):
@@ -101,6 +118,8 @@ class Timeline:
             if row is None:
                 raise LangQuantError(f"The session '{self.name}' has been erased.", "Start a new one.")
             self._go(Head(row, branch, *activity))
+            if erased:
+                self.name = next(stored.name for stored in self.log.sessions() if stored.id == self.id)
         if version != head.row.version:
             self.notify(f"The session was changed elsewhere, and is now at version {version}.")
 
@@ -156,5 +175,5 @@ class Timeline:
 
     def _go(self, head: Head) -> None:
         if self._head is None or head.row != self._head.row:
-            self.state = state_at(self.log, head.row)
+            self._state = None
         self._head = head

@@ -83,6 +83,8 @@ class _Audit:
                 states[version] = row, after
         if any(move.version >= len(self.rows) for move in self.moves):
             return Problem(self.session.name, len(self.rows), "it is missing: a branch points at or beyond it")
+        if strays := [version for _, version in self.calls if not 0 <= version < len(self.rows)]:
+            return Problem(self.session.name, min(strays), "it is missing: the transcript has a request made on it")
         return None
 
     def _check_version(self, row: EventRow, parent: EventRow | None, before: State) -> State:
@@ -145,6 +147,7 @@ class _Audit:
 
     def _comparable(self, calls: Sequence[CallRow], prompt_version: str, said: bool) -> bool:
         if not all(call.request_hash for call in calls):
+            _expect(self.verdict.erasures > 0, "the hash of a request is gone, though nothing was erased")
             self._skip("requests of erased turns", len(calls))
         elif calls[0].prompt_version != prompt_version:
             self._skip("requests with the prompts of another release", len(calls))

@@ -1,6 +1,7 @@
 """Reads the answer key of one session: from a case file, from a JSON list of keys, or from one key a line."""
 
 import json
+import os
 import re
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -71,7 +72,7 @@ def _own(cases: list[_Case], path: Path, session: str, messages: Container[str])
 def _records(path: Path) -> Iterator[tuple[str, object]]:
     """Each JSON value in the file, or each member of it if it is a list, with its place."""
     try:
-        with path.expanduser().open(encoding="utf-8-sig") as file:
+        with Path(os.path.expanduser(path)).open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise LangQuantError(f"{path} is over {LARGEST_FILE >> 20} MB, too large for an answer key.", _HINT)

@@ -23,7 +23,7 @@ class Folder:
     """With no path, the store is in memory and only threads need keeping apart."""
 
     def __init__(self, path: Path | None, fail: Fail) -> None:
-        self.path = path.expanduser().absolute() if path else None
+        self.path = Path(os.path.expanduser(path)).absolute() if path else None
         self.fail = fail
         self._threads = threading.RLock()
         self._held = False

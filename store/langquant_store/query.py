@@ -51,7 +51,7 @@ def query(store: Store, sql: str, *, session: str | None, transcript: bool) -> T
             raise store.folder.fail(
                 "A query cannot read or write files.", "`langquant export` writes Parquet."
             ) from error
-        except duckdb.Error as error:
+        except (duckdb.Error, OverflowError) as error:
             hidden = not transcript and any(
                 f"name {view} does not" in str(error).replace('"', "") for view in TRANSCRIPT_VIEWS
             )
@@ -66,7 +66,8 @@ def export(store: Store, folder: Path, *, session: str | None, transcript: bool)
             folder.mkdir(parents=True, exist_ok=True)
             for path in paths:
                 connection.execute(f"COPY {path.stem} TO {literal(path.absolute())} (FORMAT parquet)")
-        except (OSError, duckdb.IOException) as error:
+                path.chmod(0o600)
+        except (OSError, UnicodeError, duckdb.IOException) as error:
             raise store.folder.fail(f"Cannot write to {folder}: {error}", "Choose another folder.") from error
     return paths
 

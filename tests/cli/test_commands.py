@@ -65,7 +65,7 @@ def test_going_on_after_a_checkout_leaves_the_old_branch_whole(made, cli, server
     assert [m["content"] for m in cli("transcript", "--json").json[2:]] == ["+Go by train", "Fine."]
     assert cli("branch").out == "  main  version 3\n* branch-2  version 5\n"
     assert "from 2" in cli("log", "--all").out
-    assert "To redo it, check out 5" in cli("undo").err
+    assert "Version 5 can still be checked out" in cli("undo").err
     cli("checkout", "main")
     assert cli("show", "--json").json["facts"] == ["Leave on 17 May"]
 
@@ -81,6 +81,7 @@ def test_each_hand_change_is_an_event(made, cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (("load", "~x.json"), "error: Cannot read ~x.json: No such file or directory.\nhint: Check the path.\n"),
         (("add", "fact", "x"), "error: There is no field 'fact'.\nhint: Did you mean 'facts'?\n"),
         (("drop", "99"), "error: The state has no item 99.\nhint: `langquant blame` lists the items with their ids.\n"),
         (("log", "-s", "trap"), "error: There is no session named 'trap'.\nhint: `langquant sessions` lists them.\n"),
@@ -155,6 +156,12 @@ def test_ask_starts_a_session_unless_told_to_go_on(cli, server):
     assert server.calls[-1].system.splitlines()[1:] == ["Rule: Be brief", "User: One", "User: Two", "Rule: Be kind"]
     cli("ask", "--updater", "none", "Hello")
     assert len(cli("sessions", "--json").json) == 2
+
+
+def test_a_mistyped_model_does_not_stick(made, cli, server):
+    server.missing.add("fkae")
+    assert cli("ask", "-c", "--model", "fkae", "Hello").code == 1
+    assert cli("sessions", "--json").json[0]["model"] == "qwen3.5:9b"
 
 
 def test_ask_through_an_openai_server(cli, server, monkeypatch):

@@ -111,6 +111,14 @@ def test_a_change_made_during_a_stream_is_kept(session):
     assert (session.state.goal, session.state.facts) == ("Meanwhile", ["From the turn"])
 
 
+def test_a_change_made_during_a_stream_that_is_given_up_is_kept(session):
+    stream = session.stream("Hello")
+    next(stream)
+    session.state.facts.append("Mine")
+    stream.close()
+    assert "Fact: Mine" in session.show_state()
+
+
 def test_a_wrong_change_is_named_and_can_be_mended(session):
     session.state.facts.append(3)
     with pytest.raises(LangQuantError, match=r"\$\.facts\[0\]"):

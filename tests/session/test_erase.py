@@ -138,3 +138,46 @@ def test_a_turn_in_flight_does_not_bring_the_text_back(session, store, server):
     session.retry()
     assert SECRET not in server.calls[-1].prompt
     assert session.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("field", "held", "sought"),
+    [("vocabulary", "wifi: swordfish", "wifi: swordfish"), ("facts", "Cre\u0300me", "Crème")],
+)
+def test_a_text_is_found_as_the_user_reads_it(field, held, sought):
+    session = LangQuantSession()
+    session.add(field, held)
+    session.erase(text=sought)
+    assert set(session.blame()[0].text) <= set("*: ")
+
+
+def test_an_edit_of_a_stale_state_object_does_not_bring_the_text_back(session, store, cli):
+    cli("add", "-s", "work", "facts", "From elsewhere")
+    cli("erase", "--text", SECRET, "--yes")
+    session.state.facts.append("Mine")
+    assert "Fact: From elsewhere\nFact: Mine\n" in session.show_state()
+    assert SECRET.encode() not in all_bytes(store)
+
+
+def test_nothing_is_written_to_an_erased_session(session, store, cli):
+    cli("erase", "-s", "work", "--yes")
+    with pytest.raises(LangQuantError, match="has been erased"):
+        session.chat("My PIN is zq9981")
+    assert b"zq9981" not in all_bytes(store)
+
+
+def test_erasing_does_not_hide_tampering(session, store):
+    with duckdb.connect(store / "state.duckdb") as connection:
+        connection.execute("DROP TRIGGER events_no_update ON events")
+        connection.execute("UPDATE events SET origin = 'edit' WHERE version = 3")
+    session.erase(text=SECRET)
+    assert [problem.version for problem in session.verify().problems] == [3]
+
+
+def test_a_mask_longer_than_the_text_keeps_the_pins_within_budget():
+    session = LangQuantSession("acme-llama")
+    session.configure(constraints=["Al and Al and Al and Al at acme"])
+    session.approx_token_budget = session.log(1)[0].tokens
+    assert session.erase(text="acme", dry_run=True).settings == ["model"]
+    session.erase(text="Al")
+    assert (session.verify().ok, len(session.state.constraints)) == (True, 1)

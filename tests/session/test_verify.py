@@ -57,6 +57,8 @@ EDIT = "UPDATE events SET payload = replace(payload, ?, ?) WHERE version = ?"
         (("UPDATE snapshots SET payload = 'junk'",), {}, 3, "snapshot"),
         (("UPDATE transcript SET content = 'x' WHERE content = 'Fact 6'",), {"file": "transcript"}, 2, "one message"),
         (("UPDATE transcript SET content = 'x' WHERE role = 'assistant'",), {"file": "transcript"}, 1, "one exchange"),
+        (("UPDATE calls SET version = version + 100",), {"file": "transcript"}, 100, "missing"),
+        (("UPDATE calls SET request_hash = ''",), {"file": "transcript"}, 0, "nothing was erased"),
     ],
 )
 def test_tampering_is_found_at_its_first_version(made, store, cli, change, options, version, what):
@@ -66,6 +68,16 @@ def test_tampering_is_found_at_its_first_version(made, store, cli, change, optio
     assert (result.code, problem["version"]) == (1, version)
     assert what in problem["what"]
     assert f"version {version} of 's'" in result.err
+
+
+def test_damage_does_not_lock_the_user_out(made, store, cli):
+    scaffold = made.show()
+    with duckdb.connect(store / "state.duckdb") as connection:
+        connection.execute("UPDATE snapshots SET payload = 'junk'")
+    assert cli("show").out == scaffold
+    tamper(store, "UPDATE events SET payload = 'junk' WHERE version = 4")
+    assert "'s' is left out" in cli("sessions").err
+    assert cli("checkout", "3").code == cli("show").code == 0
 
 
 def test_a_request_that_crossed_the_boundary_is_found(made, cli, monkeypatch):

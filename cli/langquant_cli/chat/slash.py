@@ -40,7 +40,8 @@ def run(conversation: Conversation, line: str) -> None:
     given = rest[0].split(None, max(0, len(slots) - 1)) if rest else []
     if not sum(not slot.startswith("[") for slot in slots) <= len(given) <= len(slots):
         raise LangQuantError(f"That is not how {name} is used.", f"Write: {name} {command.usage}".strip())
-    conversation.timeline.sync()
+    if command.run is not _quit:
+        conversation.timeline.sync()
     command.run(conversation, *map(_unquoted, given))
 
 
@@ -121,7 +122,7 @@ COMMANDS = {
         "List the branches, or start one",
         lambda c, name=None, rev="HEAD": actions.branch(c.timeline, name, rev),
     ),
-    "/edit": Command("", "Rewrite the state in your editor", lambda c: display.edited(editor.edit(c))),
+    "/edit": Command("", "Rewrite the state in your editor", lambda c: display.edited(c.timeline, editor.edit(c))),
     "/add": Command("FIELD TEXT", "Add an item", actions.add),
     "/drop": Command("ID", "Retire an item", lambda c, item: actions.on_item(c, "drop", item)),
     "/pin": Command("ID", "Keep an item, whatever happens", lambda c, item: actions.on_item(c, "pin", item)),

@@ -15,7 +15,7 @@ def edit(place: Place) -> None:
     from langquant_cli import editor
 
     with opening.conversation_at(place) as conversation:
-        display.edited(editor.edit(conversation))
+        display.edited(conversation.timeline, editor.edit(conversation))
 
 
 def add(
@@ -57,6 +57,6 @@ def retry(place: Place, choices: Choices, servers: Servers) -> None:
     """Redo the last update, if it failed or a crash kept it from running. Settings given here are remembered."""
     with opening.conversation_at(place, servers) as conversation:
         if conversation.unfinished():
-            conversation.choose(**choices.given())
+            opening.choose(conversation, choices)
             opening.reach(conversation, chat_model=False)
         actions.retry(conversation)

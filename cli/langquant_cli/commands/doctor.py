@@ -61,7 +61,8 @@ def _check(name: str, probe: Callable[[], str]) -> Check:
 
 
 def _store(place: Place) -> str:
-    store, folder = opening.store_at(place), place.folder.expanduser().absolute()
+    store = opening.store_at(place)
+    folder = store.folder.path or place.folder
     sessions = store.log.sessions()
     store.transcript.exchange("")
     if not os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK):

@@ -22,7 +22,7 @@ def sessions(
         timeline.rename(rename)
         out.remark(f"Renamed '{old}' to '{rename}'.")
         return
-    listed = listing.sessions(opening.store_at(place).log)
+    listed = listing.sessions(opening.store_at(place).log, out.notice)
     if as_json:
         out.json(listed)
     elif not listed:

@@ -46,6 +46,8 @@ def chat(
     from langquant_cli.chat.loop import Chat
 
     with _opened(start, choices, place, servers) as conversation:
+        if conversation.unfinished():
+            out.notice("The last exchange is not in the state. /retry takes it in, if you give it first.")
         if not Chat(conversation).run():
             raise typer.Exit(1)
 
@@ -64,6 +66,8 @@ def ask(
     if message == "-":
         message = sys.stdin.read(LONGEST_MESSAGE + 1).removesuffix("\n")
     with _opened(start, choices, place, servers) as conversation:
+        if conversation.unfinished():
+            out.notice("The last exchange is not in the state, and is passed over. `langquant retry` comes first.")
         pending = answer(conversation, message)
         try:
             display.turn_line(conversation.update(pending, "chat"), "`langquant retry`")
@@ -84,9 +88,7 @@ def _opened(start: Start, choices: Choices, place: Place, servers: Servers) -> I
             edits.add(draft, "constraints", text, conversation.counter)
 
     with opening.conversation_at(place, servers, resume=start.resume) as conversation:
-        conversation.choose(**choices.given())
-        if conversation.unfinished():
-            out.notice("The last exchange is not in the state. /retry or `langquant retry` takes it in.")
+        opening.choose(conversation, choices)
         if start.role or start.style or start.goal or start.constraint:
             conversation.edit("configure", configure)
         yield conversation

@@ -35,7 +35,7 @@ def verify(place: Place, as_json: Json = False) -> None:
         first = verdict.problems[0]
         raise LangQuantError(
             f"The store was altered or damaged, first at version {first.version} of '{first.session}'.",
-            "Restore it from a backup, or check out an earlier version and go on from there.",
+            "Restore it from a backup. The versions before that one are sound.",
         )
 
 
@@ -74,6 +74,8 @@ def erase(
         out.say(("  will read: ", "dim"), out.one_line(item, 100))
     if len(found.items) > _ITEMS_SHOWN:
         out.say((f"  and {counted(len(found.items) - _ITEMS_SHOWN, 'more item')}", "dim"))
+    if found.settings:
+        out.notice(f"It is also in these settings, which you will have to give again: {', '.join(found.settings)}.")
     if not (yes or _confirmed()):
         raise LangQuantError("Nothing was erased.", "Answer y, or give --yes.")
     remove(store, text=text, session=place.session, dry_run=False)
