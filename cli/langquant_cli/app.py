@@ -1,5 +1,7 @@
 """Finds the command, runs it, and turns every expected error into a cause, a next step and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -66,7 +68,11 @@ def build(names: Iterable[str]) -> typer.Typer:
 
 
 def main(argv: list[str] | None = None) -> None:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        # Most of a short command's time is importing, which makes many objects and no garbage to look for.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             stream.reconfigure(encoding=encoding, errors="replace", newline=None)

@@ -26,7 +26,7 @@ def instance(threads: int | None = 1) -> Connection:
             **({"threads": threads} if threads else {}),
         }
     )
-    # Every detach rewrites the last rows of each table; compressing them again would be most of a turn's cost.
+    # Every detach rewrites the last rows of each table, so only a column that asks for it is compressed.
     connection.execute("SET python_enable_replacements = false; SET force_compression = 'uncompressed'")
     return connection
 

@@ -16,8 +16,9 @@ SECRET = "hunter2-Xq9"
 
 
 def all_bytes(store):
-    """Every file, and the snapshots unpacked, since a search of the files cannot see into them."""
+    """Every file, and the events and snapshots unpacked, since a search of the files cannot see into them."""
     data = b"".join(path.read_bytes() for path in store.iterdir())
+    data += "".join(text for (text,) in rows(store, "state", "SELECT payload FROM events")).encode()
     return data + b"".join(zlib.decompress(blob) for (blob,) in rows(store, "state", "SELECT payload FROM snapshots"))
 
 
@@ -50,9 +51,13 @@ def test_a_text_goes_from_every_byte_with_the_hashes_made_from_it(session, store
     sought = [text.encode() for text in (SECRET, SECRET.upper(), *derived)]
     assert all(text in all_bytes(store) for text in sought)
 
+    files = {path.stat().st_ino for path in store.glob("*.duckdb")}
+
     result = cli("erase", "--text", SECRET, "--yes")
 
     assert "will read: The password is ***" in result.out
+    # Both files are new, so no freed block holds a compressed copy that the search would miss.
+    assert files.isdisjoint(path.stat().st_ino for path in store.glob("*.duckdb"))
     assert not [text for text in sought if text in all_bytes(store)]
     assert sorted(path.name for path in store.iterdir()) == ["lock", "state.duckdb", "transcript.duckdb"]
     assert "The password is ***" in session.show_state()

@@ -11,7 +11,7 @@ CREATE TABLE events (
     turn    BIGINT NOT NULL,
     time    TIMESTAMP NOT NULL,
     origin  VARCHAR NOT NULL,
-    payload VARCHAR NOT NULL,
+    payload VARCHAR NOT NULL USING COMPRESSION zstd,
     hash    VARCHAR NOT NULL
 );
 
