@@ -45,10 +45,17 @@ def test_a_file_saved_by_an_editor_resumes(experiment, server, whole):
 
 def test_a_dead_server_stops_the_run_and_loses_nothing(experiment, server, whole):
     FILE.unlink()
-    server.script("24", "24", Reply(status=500, error="out of memory"))
+    server.script("24", "24", *[Reply(status=500, error="out of memory")] * 3)
     assert experiment(LINE).code == 1
     assert experiment(LINE).json == whole[0]
-    assert len(server.calls) == 6
+    assert len(server.calls) == 8
+
+
+def test_a_model_that_loops_is_cut_short_and_the_run_goes_on(experiment, server):
+    server.responder = lambda call: Reply(
+        "19 19", ending="early" if call.body["options"]["num_predict"] > 30 else "length"
+    )
+    assert {row["m"]["value"] for row in experiment(LINE).json["tables"]["Mean score"]} == {1}
 
 
 @pytest.mark.parametrize(

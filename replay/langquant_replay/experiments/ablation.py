@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from rapidfuzz.distance import Levenshtein
 
-from langquant import scaffold, turn
+from langquant import scaffold
 from langquant.errors import LangQuantError
 from langquant.models.base import TokenChoice
 from langquant.state import Settings, State
@@ -22,7 +22,7 @@ from langquant_replay import conditions, fidelity
 from langquant_replay.controls import CONTROLS
 from langquant_replay.evaluation import sampled_questions
 from langquant_replay.executor import Bench
-from langquant_replay.experiments import plots
+from langquant_replay.experiments import dialogue, plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
 from langquant_replay.experiments.transfer import Reading
 from langquant_replay.fidelity import Case, Key
@@ -149,7 +149,7 @@ def _answers(bench: Bench, reading: Reading, most: int) -> Iterator[Said]:
     for key in reading.keys:
         request = conditions.question_request(reading.memory, key.question, reading.user_name, reading.settings.seed)
         request = replace(request, max_tokens=most, logprobs=ALTERNATIVES)
-        text, ending = turn.complete(bench.equipment.chat_model(reading.settings), request)
+        text, ending = dialogue.complete(bench.equipment.chat_model(reading.settings), request)
         yield Said(text, ending.logprobs)
 
 

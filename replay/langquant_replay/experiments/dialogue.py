@@ -1,11 +1,14 @@
 """Plays a script to a model under one condition. Each reply is made from that condition's memory and one message."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from langquant import scaffold, turn
-from langquant.models.base import Request
+from langquant.errors import ModelError
+from langquant.models.base import Ending, Model, Request
 from langquant.state import Exchange, Settings, State
 from langquant.text import promptable
 from langquant_replay import conditions
@@ -15,6 +18,8 @@ from langquant_replay.experiments.scripts import Line
 
 #: The control that keeps everything, whatever the budget.
 TRANSCRIPT = "transcript"
+#: Ollama breaks off an answer that repeats one token more often than this.
+_LONGEST_LOOP = 30
 
 
 class Turn(Struct, frozen=True):
@@ -59,4 +64,12 @@ def reply(bench: Bench, settings: Settings, system: str, message: str, most: int
     request = Request(
         system=system, prompt=promptable(message), max_tokens=most, temperature=settings.temperature, seed=settings.seed
     )
-    return turn.complete(bench.equipment.chat_model(settings), request)[0]
+    return complete(bench.equipment.chat_model(settings), request)[0]
+
+
+def complete(model: Model, request: Request) -> tuple[str, Ending]:
+    """A seeded model that loops does so on every try, which must not end the run: its third answer is cut short."""
+    for _ in range(2):
+        with suppress(ModelError):
+            return turn.complete(model, request)
+    return turn.complete(model, replace(request, max_tokens=min(request.max_tokens, _LONGEST_LOOP)))

@@ -7,8 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant_replay.evaluation import CaseResult, Summary, Trial, run_trial, sampled_questions, summarize
+from langquant_replay.executor import Bench
 from langquant_replay.experiments import plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
+from langquant_replay.experiments.transfer import Reading, read
 from langquant_replay.fidelity import Case
 from langquant_replay.intervals import Estimate
 
@@ -37,7 +39,7 @@ def run(run: Run, design: Design, cases: Sequence[Case]) -> Findings:
         for name in design.conditions
         for budget in budgets
     }
-    results = run.do("Shrinking the budget", run_trial, trials, CaseResult, lambda it: len(it.case.turns + it.asked))
+    results = run.do("Shrinking the budget", _trial, trials, CaseResult, lambda it: len(it.case.turns + it.asked))
     ladders = {
         name: [
             summarize([it for it in results if (it.updater, it.budget) == (name, budget)], budget, run.seed)
@@ -46,6 +48,12 @@ def run(run: Run, design: Design, cases: Sequence[Case]) -> Findings:
         for name in design.conditions
     }
     return _findings(ladders, budgets)
+
+
+def _trial(bench: Bench, trial: Trial) -> CaseResult:
+    result = run_trial(bench, replace(trial, asked=()))
+    answers = read(bench, Reading(trial.settings, result.scaffold, trial.asked, trial.case.user_name))
+    return replace(result, answers=tuple(answers))
 
 
 def smallest_viable(ladder: Mapping[int, Estimate | None]) -> int | None:

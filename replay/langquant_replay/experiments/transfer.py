@@ -13,7 +13,7 @@ from langquant_replay import conditions, fidelity
 from langquant_replay.controls import CONTROLS
 from langquant_replay.evaluation import Answer, CaseResult, Trial, run_trial, sampled_questions
 from langquant_replay.executor import Bench
-from langquant_replay.experiments import plots
+from langquant_replay.experiments import dialogue, plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
 from langquant_replay.fidelity import Case, Key
 from langquant_replay.intervals import Estimate, pooled
@@ -40,7 +40,8 @@ class Reading(Struct, frozen=True):
 def read(bench: Bench, reading: Reading) -> list[Answer]:
     model, answers = bench.equipment.chat_model(reading.settings), []
     for key in reading.keys:
-        said = conditions.ask(model, reading.memory, key.question, reading.user_name, reading.settings.seed)
+        request = conditions.question_request(reading.memory, key.question, reading.user_name, reading.settings.seed)
+        said, _ = dialogue.complete(model, request)
         answers.append(Answer(key.question, key.live, said, fidelity.score(said, [key]).faithful == 1))
         bench.tick()
     return answers
