@@ -68,7 +68,7 @@ def load(name: str) -> Counter | None:
 
 
 def from_name(tokenizer: str) -> Counter:
-    path = Path(os.path.expanduser(tokenizer))  # noqa: PTH111 - Path's own raises for an unknown ~user
+    path = Path(os.path.expanduser(tokenizer))
     label = path.name
     try:
         if path.is_dir():

@@ -25,7 +25,7 @@ _SAMPLES, _SAMPLE_BYTES = 64, 65536
 
 def locate(spec: str, progress: Progress) -> Path:
     if not spec.startswith("hf:"):
-        return Path(os.path.expanduser(spec)).absolute()  # noqa: PTH111 - Path's own raises for an unknown ~user
+        return Path(os.path.expanduser(spec)).absolute()
     if not (match := _HUB_NAME.fullmatch(spec)):
         raise ModelError(f"{spec} is not a model's name.", "Write hf:OWNER/REPO or hf:OWNER/REPO/FILE.gguf.")
     repo, name = match.groups()

@@ -43,18 +43,27 @@ class History(RuleBasedStateMachine):
     def facts(self):
         return self.versions[self.head][1]
 
+    @property
+    def unpinned(self):
+        return [item.text for item in self.session._conversation.state.items if not item.pinned]
+
     @rule(word=WORDS)
     def turn(self, word):
         held = word in self.facts
         self.session.observe(message := f"-{word}" if held else f"+{word}", "Noted.")
-        self.commit([fact for fact in self.facts if fact != word] if held else [*self.facts, word], message)
+        self.commit(self.without(word) if held else [*self.facts, word], message)
 
-    @precondition(lambda self: self.facts)
+    def without(self, word):
+        """An updater cannot take a pinned item away."""
+        pinned = {life.text for life in self.session.blame() if life.pinned}
+        return [fact for fact in self.facts if fact != word or fact in pinned]
+
+    @precondition(lambda self: self.unpinned)
     @rule()
     def replacing_turn(self):
-        new = f"oak{len(self.versions)}"
-        self.session.observe(message := f"{self.facts[0]}>{new}", "Noted.")
-        self.commit([*self.facts[1:], new], message)
+        old, new = self.unpinned[0], f"oak{len(self.versions)}"
+        self.session.observe(message := f"{old}>{new}", "Noted.")
+        self.commit([*self.without(old), new], message)
 
     @rule(word=WORDS)
     def edit(self, word):
