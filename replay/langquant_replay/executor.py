@@ -175,7 +175,8 @@ def _client(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise LangQuantError("--scheduler needs Dask.", "Install it: pip install 'langquant[cluster]'") from None
+        hint = 'In a clone of LangQuant, run: pip install ".[cluster]"'
+        raise LangQuantError("--scheduler needs Dask.", hint) from None
     dask: Any = distributed
     try:
         client = dask.Client(address, timeout=CLUSTER_PATIENCE, set_as_default=False)

@@ -40,7 +40,8 @@ class Setup:
 
 def require_research() -> None:
     if missing := [name for name in ("matplotlib", "numpy", "scipy") if importlib.util.find_spec(name) is None]:
-        raise LangQuantError(f"Experiments need {', '.join(missing)}.", "Run: pip install 'langquant[research]'")
+        hint = 'In a clone of LangQuant, run: pip install ".[research]"'
+        raise LangQuantError(f"Experiments need {', '.join(missing)}.", hint)
 
 
 def conduct(name: str, setup: Setup, workers: Workers, experiment: Callable[["Run"], "Findings"]) -> None:
