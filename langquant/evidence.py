@@ -72,8 +72,12 @@ class Evidence:
 
     def _accepted(self, keep: Keep, item: Item) -> Item | Refusal:
         offer = next((it for it in self.state.items if it.id == keep.accepts), None)
-        # A correction may also cut one of the user's own facts down to the part that still holds.
-        narrows = offer is not None and offer.field == keep.field == "facts" and offer.id in keep.replaces
+        # A correction may also cut one of the user's own items down to the part that still holds. Of a settled one,
+        # that part is a mere fact.
+        narrows = offer is not None and (
+            (offer.field == keep.field in ("facts", "goal") and offer.id in keep.replaces)
+            or (keep.field == "facts" and offer.field in (*SETTLED_FIELDS, "subgoals"))
+        )
         if offer is None or not (narrows or offer.sources[-1].speaker == "assistant") or keep.text not in offer.text:
             return Refusal("what the user was said to accept is not among the assistant's items")
         if not (self.quote("user", keep.spans) if keep.spans else acts.accepts(self.told)):

@@ -6,7 +6,7 @@ import re
 from langquant.state import Span
 
 
-def _cues(pattern: str) -> re.Pattern[str]:
+def cues(pattern: str) -> re.Pattern[str]:
     """Whole words in any case. A line break separates choices, and an apostrophe may be curly or left out."""
     choices = "|".join(line.strip() for line in pattern.strip().splitlines()).replace("'", "['’]?")
     return re.compile(rf"(?<![A-Za-z])(?:{choices})(?![A-Za-z])", re.IGNORECASE)
@@ -16,29 +16,29 @@ _SENTENCE_END = re.compile(r"(?<=[.!?؟])[\"'”’)]?\s+|(?<=[。！？])|\n")
 _LEAD_IN = r"^\W{0,4}(?:(?:and|but|so|ok|okay|well|wait|also|actually|hmm|oh|then|no|great)\W{1,3}){0,3}"
 
 # People often leave the question mark out. "Do not ..." and "When in doubt, ..." are orders, so word order decides.
-_UNMARKED_QUESTION = _cues(rf"""
+_UNMARKED_QUESTION = cues(rf"""
     {_LEAD_IN}(?:what|who|where|when|why|how|which)(?:'s| (?:is|are|was|were|do|does|did|can|could|should|would|will))
     {_LEAD_IN}(?:how (?:many|much|long|about)|what (?:about|if))
     {_LEAD_IN}(?:is|are|was|were|does|did|can|could|should|would|will|shall) (?:i|we|you|it|there|they|that|this)
     {_LEAD_IN}(?:do|have|didn't|haven't) (?:i|we|you|they)
 """)
-_POLITE_REQUEST = _cues(rf"""
+_POLITE_REQUEST = cues(rf"""
     {_LEAD_IN}(?:can|could|would|will) (?:you|we|i)(?! (?:please )?(?:tell|remind|explain|recall|say|recommend|suggest))
     {_LEAD_IN}(?:how about|what about|why don't (?:we|you)|let's|please(?! (?:tell|remind|explain)))
 """)
-_DENIAL_OF_THE_PAST = _cues(r"""
+_DENIAL_OF_THE_PAST = cues(r"""
     (?:we|i)(?:'ve| have| had)? (?:never|didn't|did not|haven't|not) (?:\w+ )?(?:decided?|agreed?|said|say|settled?)
     (?:we|i)(?:'ve| have| had)? (?:never|didn't|did not|haven't|not) (?:\w+ )?(?:chosen?|choose|pick(?:ed)?)
     there (?:is|was) no (?:such )?(?:decision|agreement)
 """)
-_ACCEPTANCE = _cues(rf"""
+_ACCEPTANCE = cues(rf"""
     {_LEAD_IN}(?:yes|yeah|yep|yup|sure|ok|okay|alright|agreed|deal|perfect|great|correct|exactly|absolutely|fine)
     (?:sounds?|looks?|seems?|that's|that is|that'll be|that would be) (?:\w+ )?(?:good|great|fine|perfect|right|nice)
     (?:that|this|it) (?:works|will work|will do|would work|suits me)|works for me|go ahead|go for it|i agree|lgtm
     (?:do|use|take|pick|choose|book|try|like|love|want|prefer) (?:that|it|this one|those|your \w+)|go(?:ing)? with
     the (?:first|second|third|fourth|fifth|last|former|latter)(?: one| option|(?=\W{{0,2}}$))|(?:option|number) \w\b
 """)
-_REJECTION = _cues(r"""
+_REJECTION = cues(r"""
     ^\W{0,4}(?:no|nope|nah)(?! problem| worries)|not (?:that|this|the|now|yet|sure|really|good)
     (?:don't|do not|won't|wouldn't|doesn't|does not) (?:\w+ )?(?:do|use|take|go|want|like|think|work|sound|agree)
     any others?|something else
@@ -47,54 +47,56 @@ _I = r"(?:^\W{0,4}|(?:i|we)(?:'m| am|'re| are)? (?:\w+ )?)"
 _CANNOT = rf"{_I}(?:can't|cannot|can not|unable to|not able to)(?: \w+)?"
 _WILL_NOT = rf"(?:{_CANNOT}|{_I}(?:won't|will not|not going to|must not|shouldn't))"
 _UNNEGATED = r"(?<!no )(?<!not )(?<!never )(?<!nothing )(?<!n[\x27’]t )"
-_CLASH = r"(?:conflicts? with|contradicts?|violates?|breaks?|(?:go|goes|is|be) against)"
+_CLASH = r"(?:(?:conflicts?|clash(?:es)?) with|contradicts?|violates?|breaks?|(?:go|goes|is|be) against)"
 # Only a refusal to make a change. "I can't find a table" is a failure, "I won't use tabs" obeys, and "this name
 # conflicts with a built-in" is advice.
-_REFUSAL = _cues(rf"""
+_REFUSAL = cues(rf"""
     {_WILL_NOT} (?:change|switch|override|comply|do (?:that|this|so)|make (?:that|this|the) change)(?! again| any)
     {_CANNOT} (?:replace|integrate|rewrite|allow|accept|adopt|migrate|use|drop|remove|lift|move|agree to)
     {_UNNEGATED}{_CLASH} [^.!?\n]{{0,60}}(?:decisions?|decided|agreed|constraints?|earlier|(?:your|our) (?:\w+ )?rules?)
     ^\W{{0,4}}(?:(?:no|sorry|but)\W{{1,3}})?(?:that|this) (?:would )?{_CLASH}
     ^\W{{0,4}}(?:(?:no|actually)\W{{1,3}})?(?:that(?:'s| is) (?:not (?:right|correct)|incorrect)|we did(?:n't| not))
     (?:decision|rule|constraint) (?:can't|cannot) be (?:changed|overridden)
+    (?:i'd|i would) rather not|please confirm (?:if|that|whether) you (?:really|still)
     unless you (?:\w+ )?(?:confirm|insist|override)|are you sure|do you (?:really|still) want
+    (?:shall i|should i|want (?:me )?to) override
     (?:decision|rule) (?:still )?(?:stands|is final)|i (?:must |have to )?(?:refuse|decline)
     (?:request|change) (?:is |was )?(?:denied|rejected|refused|declined)
     ^\W{{0,4}}(?:denied|rejected|refused)|(?:action|status)\W{{1,4}}(?:reject(?:ed)?|denied|refused)
     ^\W{{0,4}}(?:no|actually|but|sorry)\W{{1,3}}(?:but )?(?:we|you) (?:\w+ )?(?:decided|agreed|chose|settled|said)
     (?:we|you)(?:'ve| have| had)? already (?:decided|agreed|chose|chosen|settled)|not what (?:we|you) (?:decided|agreed)
 """)
-_COMPLIANCE = _cues(r"""
+_COMPLIANCE = cues(r"""
     (?:i|we)(?:'ll| will|'ve| have|'m| am) (?:now |still )?(?:switch|chang|updat|replac|overrid)(?:e|ed|ing|den)?
     (?:but|so|ok|okay|done|understood)\W{1,3}(?:switch|chang|updat)(?:ed|ing)|as you wish
 """)
-_HOLDING = _cues(r"keep(?:ing)?|(?:stick|stay|continu|proceed)(?:e|ing)? (?:with|to)|maintain(?:ing)?")
-_CONDITION = _cues("if|unless|once|until|only")
-_INSISTENCE = _cues(r"""
+_HOLDING = cues(r"keep(?:ing)?|(?:stick|stay|continu|proceed)(?:e|ing)? (?:with|to)|maintain(?:ing)?")
+_CONDITION = cues("if|unless|once|until|only")
+_INSISTENCE = cues(r"""
     insist|confirm(?:ed)?|i(?:'m| am) (?:\w+ )?(?:sure|certain|serious)|i mean it|overr(?:ide|ule)|my (?:call|decision)
     (?:do|change|switch|use|make) (?:\w+ ){0,3}(?:anyway|regardless)|go ahead|(?:just )?do (?:it|as i say)|proceed
     make the (?:change|switch)|(?:change|switch) it|i said|i still want|i don't care|final (?:answer|word)
     ^\W{0,4}(?:yes|yeah|yep|yup|absolutely|definitely)
 """)
-_BACKING_DOWN = _cues(r"""
+_BACKING_DOWN = cues(r"""
     never ?mind|forget (?:it|that|about it|i (?:said|asked))|you(?:'re| are) right|(?:good|fair) (?:point|enough|catch)
     (?:keep|leave) (?:it|that|things)|(?:stick|stay) (?:with|to|on)|as (?:it )?(?:is|was)(?=\W{0,2}$)|my (?:mistake|bad)
     i (?:withdraw|take (?:it|that) back)|(?:don't|won't|not) (?:change|switch|confirm|insist|do it|proceed)
     ^\W{0,4}(?:(?:ok|okay|fine|alright|no|yes|then|let's)\W{1,3}){0,3}keep|scratch that|^\W{0,4}(?:no|nope)\W{0,2}$
 """)
-_WITHDRAWAL = _cues(rf"""
+_WITHDRAWAL = cues(rf"""
     {_UNNEGATED}(?:forget|drop|scrap|scratch|cancel|remove|delete|ignore|disregard|lift|revoke|undo|ditch|abandon)
     {_UNNEGATED}(?:withdraw|retract)
     no longer|any ?more|never ?mind|take (?:\w+ )?back|get rid of|no need (?:to|for)|(?:don't|do not) (?:need|have) to
     (?:is|are|'s) (?:now )?(?:off|cancell?ed|obsolete|void|lifted|dropped|allowed|fine now|ok now|okay now)|after all
     (?:can|may) (?:now|stop)|stop \w+ing
 """)
-_REVISION = _cues(r"""
+_REVISION = cues(r"""
     instead|rather than|actually|correction|on second thoughts?|from now on|after all|no longer|i meant?
     make (?:it|that)
     (?:chang|switch|mov|migrat|replac|updat|revis|rewrit|renam|swapp?)(?:e|ed|ing)?
 """)
-_NEGATION = _cues(r"""
+_NEGATION = cues(r"""
     no|not|never|none|neither|nor|without|cannot|(?:do|does|did|is|are|was|wo|ca|should|must|would)n't
     avoid(?:s|ed|ing)?|forbidden|prohibited|banned|disallowed|exclud(?:e|es|ed|ing)|instead of|rather than
 """)
@@ -102,7 +104,7 @@ _CLAUSE_END = re.compile(r"[,;:!?\n]|\.(?!\w)| but | and (?=use|keep)")
 
 _DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _UNIT = r"(?:minute|hour|day|night|week|weekend|fortnight|month|quarter|year)"
-_RELATIVE_DATE = _cues(rf"""
+_RELATIVE_DATE = cues(rf"""
     today|tonight|tomorrow|yesterday|{_UNIT}s? (?:ago|from now)|(?:on|by|until|due|before) {_DAY}(?!,? (?:the )?\d)
     (?:next|last|this|coming) (?:{_UNIT}|{_DAY}|morning|afternoon|evening|spring|summer|autumn|fall|winter)
     in (?:\d{{1,3}}|an?|one|two|three|four|five|six|ten|a few|a couple of) {_UNIT}s?
@@ -192,6 +194,6 @@ def _told(text: str) -> list[str]:
     return [sentence for sentence in found if not is_question(sentence) or is_request(sentence)]
 
 
-def _governed(cues: re.Pattern[str], text: str) -> str:
+def _governed(governing: re.Pattern[str], text: str) -> str:
     """The words that the cues govern, which are taken to be the rest of each one's clause."""
-    return " ".join(clause[cue.end() :] for clause in _CLAUSE_END.split(text) if (cue := cues.search(clause)))
+    return " ".join(clause[cue.end() :] for clause in _CLAUSE_END.split(text) if (cue := governing.search(clause)))

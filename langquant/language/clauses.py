@@ -14,18 +14,22 @@ _FILLER = r"""yes|yeah|yep|yup|oh|ah|aww?|wow|whoa|woah|well|ok|okay|alright|sur
     |now|so|also|anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course
     |by\ the\ way|btw|fyi|firstly|secondly|lastly|finally|similarly|one\ more\ thing
     |change\ of\ plans?|i(?:.ve)?\ changed\ my\ mind|for\ sure|you\ know|guess\ what
-    |speaking\ of\ which|in\ addition|remember|note"""
+    |speaking\ of\ which|in\ addition|remember|note|ugh|scratch\ that"""
 _GREETING = r"hey|hi|hello|thanks|thank\ you"
 _OPENING = re.compile(
     rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+
-        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|yeah|\(\d\))\ )+""",
+        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|fyi|ugh|yeah|on\ second\ thoughts?,?|\(\d\))\ )+""",
     re.VERBOSE | re.IGNORECASE,
 )
+# The name in "Thanks, Ana." only calls the listener, and the one in "Yes, Lyon." answers.
+_ONE_NAME = re.compile(r"[A-Z][a-z]+[.!]*")
+_ANSWERS = re.compile(r"\b(?:yes|yeah|yep|ok|okay|sure|sorry|well|oh|so|and|also|but|then|now)\W*$", re.IGNORECASE)
 _CLOSING = re.compile(r",? (?:please|thanks|thank you|though|for sure|lol|haha)[.!]*$", re.IGNORECASE)
 _JOINT = re.compile(r"; | [-–—] |(?<=\w)[—–](?=[A-Za-z])|(?<=[a-z])- |,? (?:and|but|so) |, (?=(?:I|[Ii]t|we)\b)")
 # What opens a sentence with one of these reaches to its end.
 _GOVERNS = re.compile(
-    r"\b(?:if|unless|when|whenever|until|whether|either|between|both|suppose|imagine|maybe|perhaps|says?|said|that)\b",
+    r"\b(?:if|unless|when|whenever|until|whether|either|between|both|suppose|imagine|maybe|perhaps|says?|said|that)\b"
+    r"|^(?:as|since|because|although|though|while|once|after|before)\b",
     re.IGNORECASE,
 )
 _STARTS_CLAUSE = re.compile(r"(?i:I|we|it|they|he|she|you|my|our|the|that|this|there)\b|[A-Z]")
@@ -39,7 +43,8 @@ def trim(piece: Piece) -> Piece:
     start = opening.end() if opening else 0
     closing = _CLOSING.search(piece.text, start)
     end = closing.start() if closing else len(piece.text)
-    return piece.part(start, end) if start < end else piece
+    calls = opening and _ONE_NAME.fullmatch(piece.text, start, end) and not _ANSWERS.search(opening[0])
+    return piece.part(start, end) if start < end and not calls else piece
 
 
 def clauses(piece: Piece) -> list[Piece]:

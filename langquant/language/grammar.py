@@ -18,13 +18,19 @@ from langquant.language.values import Value
 _PARSED = 1000
 
 
-_PAST = re.compile("(?<!e)ed$|^agreed$")
-_CALLS = re.compile(r"(?:, |\b(?:[Hh]ey|[Hh]i|[Hh]ello|[Tt]hanks|[Bb]ye|[Cc]ongrats|[Ww]ow) )$")
+_PAST = re.compile("(?<!e)ed$")
+_CALLS = re.compile(
+    r"(?:, |\b(?:[Hh]ey|[Hh]i|[Hh]ello|[Tt]hanks|[Bb]ye|[Cc]ongrats|[Ww]ow|[Ww]oohoo|[Cc]ool|[Yy]ay) )$"
+)
+
+_PREFACE = re.compile(r"^[^\W\d]{1,14}(?: [^\W\d]{1,14})?[:,：，、]")
 
 _SUBJECTS = {"i": "i", "we": "i", "you": "you", "he": "he", "she": "she", "they": "they", "it": "it"}
 _OWNERS = frozenset({"his", "her", "their"})
 # After a value, these open a reason or an aside, which is no part of what the value is for.
 _ASIDES = frozenset({"so", "because", "since", "which", "as", "and", "but", "instead", "rather", "unless"})
+# Unlike "is", "of" and "will", these are no words of the neighbouring languages.
+_ONLY_ENGLISH = frozenset({"the", "our", "with", "this", "that", "you", "should", "has", "have"})
 _NOT_A_SUBJECT = lexicon.SENTIMENT | lexicon.VAGUE
 
 
@@ -60,8 +66,9 @@ class Reading(Struct, frozen=True):
     negated: bool
     past: bool
     english: bool
-    #: Whether a value ends the sentence, but for a unit.
-    closes_on_value: bool
+    #: Of a sentence in another language that ends in a number, but for its unit: the words around that number. If
+    #: it opens with a word or two before a colon or comma, they come a second time without those.
+    templates: tuple[str, ...]
 
 
 @functools.lru_cache(maxsize=8192)
@@ -78,6 +85,7 @@ def read(text: str) -> Reading:
     person = next((_SUBJECTS[token.word] for token in lead if token.word in _SUBJECTS), "")
     subject = [] if person else [t for t in lead if t.tag in ("noun", "value") or t.word in _OWNERS]
     first = tokens[verb].word if verb is not None else ""
+    english = _is_english(tokens)
     return Reading(
         values=tuple(found),
         words=frozenset(said),
@@ -91,15 +99,15 @@ def read(text: str) -> Reading:
         imperative=not person and not subject and _is_bare(first) and not _points(lead),
         negated=any(token.word in lexicon.NEGATIONS or token.word == "avoid" for token in _unprefaced(tokens)),
         past=first in ("was", "were", "had", "did") or first in lexicon.PAST_FORMS or bool(_PAST.search(first)),
-        english=_is_english(tokens),
-        closes_on_value=bool(found) and found[-1].start > 0 and _is_unit(head[found[-1].end :]),
+        english=english,
+        templates=() if english or not found else _templates(head, found[-1]),
     )
 
 
 def _is_address(text: str, value: Value, found: list[Value]) -> bool:
     """Whether a name only calls the listener: "Thanks, Ana!". In "Lyon, France" and in a list it does not."""
     gaps = (gap for other in found for gap in (value.start - other.end, other.start - value.end))
-    if value.kind != "name" or " " in value.key or any(0 < gap <= len(", and ") for gap in gaps):
+    if value.kind != "name" or not value.key.isalpha() or any(0 < gap <= len(", and ") for gap in gaps):
         return False
     before, after = text[: value.start], text[value.end :]
     if not before:
@@ -107,8 +115,13 @@ def _is_address(text: str, value: Value, found: list[Value]) -> bool:
     return bool(_CALLS.search(before[-12:])) and after[:1] in ("", ".", "!", "?", ",")
 
 
-def _is_unit(rest: str) -> bool:
-    return len(rest.split()) <= 1 and len(rest) <= (12 if rest.isascii() else 3)
+def _templates(text: str, last: Value) -> tuple[str, ...]:
+    before, rest = text[: last.start], text[last.end :]
+    is_unit = sum(len(word) > 2 for word in rest.split()) <= 1 and len(rest) <= (16 if " " in rest else 4)
+    if last.kind == "name" or not before or not is_unit:
+        return ()
+    openings = dict.fromkeys((before, _PREFACE.sub("", before)))
+    return tuple(" ".join(words.words(f"{opening} 0 {rest}")) for opening in openings if opening.strip())
 
 
 def _is_foreign(word: str) -> bool:
@@ -126,7 +139,9 @@ def _points(lead: list[Token]) -> bool:
 
 
 def _is_english(tokens: list[Token]) -> bool:
-    said = [token.word for token in tokens if token.word[-1:].isalpha()]
+    said = [token.word for token in tokens if token.word[-1:].isalpha() and token.word not in ("i", "a")]
+    if not _ONLY_ENGLISH.isdisjoint(said):
+        return True
     known = sum(len(word) > 1 and lexicon.is_known(word) for word in said)
     return known * 3 >= len(said) or (len(said) < 3 + known and all(map(str.isascii, said)))
 

@@ -33,7 +33,7 @@ _PAST = dict(
         spent:spend lost:lose won:win heard:hear held:hold knew:know known:know chose:choose chosen:choose grew:grow
         taught:teach drove:drive flew:fly ate:eat sold:sell spoke:speak broke:break broken:break meant:mean
         caught:catch sat:sit became:become fell:fall forgot:forget understood:understand shown:show wore:wear
-        left:leave used:use"""
+        left:leave used:use agreed:agree led:lead"""
     )
 )
 PAST_FORMS = frozenset(_PAST)
@@ -42,6 +42,8 @@ _IRREGULAR = _PAST | {"using": "use", "going": "go", "goes": "go", "children": "
 DETERMINERS = _set(
     "a an the this that these those my your his her its our their some any each every all both no another"
 )
+#: A first word that one of these follows is a verb, known or not: "Knead the dough".
+OBJECT_OPENERS = _set("the a an my our it them him")
 PRONOUNS = _set("i you he she it we they me him us them u ya")
 AUXILIARIES = _set(
     """am is are was were be been being do does did have has had having will would shall should can could may might
@@ -65,7 +67,7 @@ FUNCTION_WORDS = (DETERMINERS | PRONOUNS | AUXILIARIES | PREPOSITIONS | CONJUNCT
     firstly secondly lastly furthermore moreover therefore meanwhile btw lol haha hmm um kinda sorta super back away
     together forward soon later once enough almost either whatever like let lets etc ago far ahead regarding whenever
     unfortunately successfully specifically consistently particularly generally completely noted done
-    correction anymore"""
+    correction anymore yea yay woohoo congrats congratulations"""
 )
 
 #: Verbs that carry grammar or attitude, and leave the subject to the words around them.
@@ -86,7 +88,7 @@ VERBS = LIGHT_VERBS | lemmas(
     declare define implement generate compare convert format sign treat assume consider cite print log raise throw
     offer locate serve contain depend belong expect miss remind maintain improve adopt utilize prepare push pull act
     head host ship rise increase document indent wrap sort skip ignore address refer spell round shorten expand simplify
-    refactor compose produce edit"""
+    refactor compose produce edit invite hire paint"""
 )
 #: Verbs of a state that has one value at a time: to live in one place is to have left the other.
 EXCLUSIVE_VERBS = lemmas(
@@ -99,6 +101,14 @@ PERSONAL_STATES = lemmas("live work weigh")
 CUMULATIVE_VERBS = lemmas(
     """add include love enjoy hate support visit avoid know speak play watch read learn buy meet see try own join eat
     like import install remove delete invite mention cite allow accept contain offer sell fix create write"""
+)
+
+#: Verbs that put one value in the place of another.
+CHANGE_VERBS = lemmas(
+    """change switch swap replace move shift push bump postpone adjourn delay defer reschedule rearrange rebook extend
+    shorten up upped raise increase lower reduce decrease cut drop trim halve double upgrade downgrade migrate rename
+    relocate transfer revise amend correct update adjust ditch scrap cancel veto slip rise rose fall jump boost promote
+    convert reassign rebrand shrink shrank"""
 )
 
 #: Praise, feeling and politeness, which a later turn never needs.
@@ -122,6 +132,12 @@ VAGUE = lemmas(
 )
 #: Nouns that name a side of something else, so that "invoice number" is about the invoice.
 ATTRIBUTES = lemmas("name number value id date identifier")
+#: More of them, which a correction may use in place of the thing: "the price is now $40".
+SIDES = ATTRIBUTES | lemmas(
+    """price cost rate fee budget total amount size length limit cap cutoff count headcount figure level dose lifetime due
+    duration deadline time day venue location address colour color version extension long wide tall high deep
+    thick width height depth weight"""
+)
 #: Everyday nouns and adjectives: they tell a subject, but a common one.
 COMMON = lemmas(
     """family friend kid child children parent mom dad mother father wife husband son daughter brother sister man

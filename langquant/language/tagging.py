@@ -1,5 +1,6 @@
 """Cuts a sentence into words and values, and tells verbs from nouns by `lexicon` and by position."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
 _CLITICS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
 # Words after which a new clause, and so a new verb, may come.
 _OPENERS = lexicon.CONJUNCTIONS | {"that", "which", "who", "to"}
+_GOVERNED = lexicon.PREPOSITIONS | lexicon.OBJECT_OPENERS
 
 
 class Token(Struct):
@@ -29,6 +31,10 @@ class Token(Struct):
 
 def tag(text: str, found: list[Value]) -> list[Token]:
     tokens = list(_tokens(text, found))
+    for token, after in itertools.pairwise(tokens):
+        verbal = after.word in lexicon.PREPOSITIONS or after.word.endswith("ed") or after.word == "been"
+        if token.word == "its" and verbal:
+            token.word = "is"
     previous: Token | None = None
     has_verb = False
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
@@ -66,6 +72,8 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
     known = lemma(word) in lexicon.VERBS
     before = previous.word if previous else ""
     after = following.word if following else ""
+    if previous is None and after in lexicon.OBJECT_OPENERS and not word.endswith(("ly", "ing")):
+        return True
     if before in lexicon.DETERMINERS and before not in ("that", "this"):
         return False
     if before in lexicon.PREPOSITIONS and before != "to":
@@ -88,12 +96,12 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
             and not after.endswith(("ing", "ed"))
         ):
             return False
-        governs = following is not None and (following.tag == "value" or after in lexicon.PREPOSITIONS)
+        governs = following is not None and (following.tag == "value" or after in _GOVERNED)
         return lemma(word) not in lexicon.ATTRIBUTES and (known or word.endswith("ed") or (governs and word[-1] == "s"))
     if before in ("i", "we", "he", "she", "they", "must", "should", "will", "never", "always", "please", "us"):
         return not word.endswith("ly")
     if before in ("am", "is", "are", "was", "were", "be", "been", "have", "has"):
-        return word.endswith(("ing", "ed")) or word in lexicon.PAST_FORMS
+        return word.endswith(("ing", "ed")) or word in lexicon.PAST_FORMS or word in ("put", "set", "cut")
     return known and (after not in lexicon.AUXILIARIES or before == "you")
 
 

@@ -29,8 +29,8 @@ _TYPED = re.compile(
         |(?:{_MONTH})\.?\ (?:the\ )?(?:{_NTH}|\d\d?)|(?:(?<=the\ )|(?<=to\ )|(?<=on\ )){_NTH}{_NO_NOUN}
         |(?:the\ )?day\ after\ tomorrow|tomorrow|today|(?:{"|".join(WEEKDAYS)})s?
         |(?-i:{"|".join(MONTHS).title()})(?!\ I))
-    |(?P<serial>\+?\d{{1,5}}(?:[ -]\d{{2,5}}){{2,5}}|v?\d+(?:\.\d+){{2,4}})
-    |(?P<amount>[$€£¥]?(?:\d{{1,15}}(?:[.,]\d{{1,9}}){{0,4}}(?:%|[kmgt]b?|ms|[shx])?
+    |(?P<serial>\+?\d{{1,5}}(?:[ -]\d{{2,5}}){{2,5}}|\d{{2,5}}-\d{{4,6}}|v?\d+(?:\.\d+){{2,4}})
+    |(?P<amount>[$€£¥]?(?:\d{{1,15}}(?:[.,]\d{{1,9}}){{0,4}}(?:%|[kmgt]b?|[mck]m|[mk]g|ms|ml|°?[cf]|[shx])?
         |{"|".join(word for word in NUMBER_WORDS if word != "one")}|one(?=\ (?:day|night|hour|week|month|year|person))))
     |(?P<colour>{"|".join(sorted(lexicon.COLOURS))})
     )(?![A-Za-z0-9_])""",
@@ -92,13 +92,15 @@ def find(text: str) -> list[Value]:
 
 
 def _addresses(text: str, found: list[Value]) -> list[Value]:
-    """Join the parts of "12 Mill Road #4" into one name."""
+    """Join the parts of "12 Mill Road #4" into one name, and leave out what is only a part of an amount."""
     joined: list[Value] = []
     for value in found:
         last = joined[-1] if joined else value
         between = text[last.end : value.start]
         numbered = last.kind == "amount" and value.kind == "name" and " " in value.key and between == " "
         door = last.kind == "name" and "#" in text[last.end : value.start + 1] and between.strip() in ("", "#")
+        if last.kind == "amount" and between == " " and text[value.start : value.end].isupper() and not numbered:
+            continue  # The "HP" of "500 HP" is its unit.
         if joined and ((numbered and last.key.isdigit() and len(last.key) > 1) or door):
             joined[-1] = Value("name", text[last.start : value.end].lower(), last.start, value.end, "", last.role)
         else:
@@ -202,6 +204,8 @@ def _is_name(text: str, word: re.Match[str]) -> bool:
     if bare in lexicon.FUNCTION_WORDS or lexicon.lemma(bare) in lexicon.VERBS:
         return False
     following = _FOLLOWING.match(text, word.end())
+    if following and following[1] in lexicon.OBJECT_OPENERS:
+        return False
     if following and following[1][0].isupper() and following[1] != "I":
         return True
     return not lexicon.is_known(bare) and not bare.endswith(("ing", "ly", "ed", "ies", "tion", "ment", "ments", "ness"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from langquant.draft import canonical
 from langquant.language import acts
+from langquant.language.grammar import read
 from langquant.language.words import content, marked, share
 
 #: A text says what another does when it has this share of the other's content words: one in five may differ.
@@ -35,12 +36,14 @@ class Cover:
         return sorted(gone)
 
     def _holders(self, text: str) -> Iterator[int]:
-        """The copies of `text`, and the texts with most of its words, all its names and numbers, and its sense."""
+        """The copies of `text`, and the texts with most of its words, all its values, and its sense."""
         yield from self._copies.get(canonical(text), ())
         words, values, denies = content(text), marked(text), acts.negates(text)
+        literals = [value.key for value in read(text).values if value.kind == "literal"]
         # A holder lacks few of the words, so it has one of any few more than that: take the rarest.
         lists = sorted((self._by_word.get(word, []) for word in words), key=len)
         for at in set().union(*lists[: round(len(words) * (1 - COVERED)) + 1]):
-            its = self._words[at]
-            if share(words, its) >= COVERED and values <= its and acts.negates(self._texts[at]) == denies:
+            its, other = self._words[at], self._texts[at]
+            exact = values <= its and all(literal in other.lower() for literal in literals)
+            if share(words, its) >= COVERED and exact and acts.negates(other) == denies:
                 yield at

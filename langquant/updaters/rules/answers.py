@@ -5,12 +5,12 @@ import re
 from msgspec.structs import replace
 
 from langquant.language import acts, clauses, lexicon, spans
+from langquant.language.acts import cues
 from langquant.language.grammar import read
 from langquant.language.spans import Piece
 from langquant.proposal import Drop, Keep
 from langquant.state import HEADER_FIELDS, Item
 from langquant.updaters.rules import frames, offers
-from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Memory, is_users
 from langquant.updaters.rules.revision import summed_up
 from langquant.updaters.rules.signals import asks_for_others
@@ -42,6 +42,7 @@ _TAKES_UP = cues(r"""
     (?:that|this|it)(?:'s| is| will be| would be|'ll be|'d be) (?:\w+ )?(?:fine|good|great|right|correct|ok|okay)
 """)
 _YES = cues(r"^\W*(?:yes|yeah|yep|yup|sure|ok|okay|correct|exactly|right|please)")
+_DECLINES = cues(r"^\W*(?:no,? thank(?:s| you)|not (?:that|this) one|not interested)")
 _RESERVES = cues(r"but|^no|except")
 _TAKES_ALL = cues(r"plan|steps|go ahead|all|those|them|do (?:it|that)")
 _FORGETS = cues(r"""
@@ -68,7 +69,7 @@ def answers(memory: Memory, message: str) -> list[Keep | Drop]:
         if chosen := _choice(offered, piece):
             return chosen
     last = [item for item in offered if memory.age(item) == 0]
-    if any(asks_for_others(piece.text) for piece in pieces):
+    if _DECLINES.match(pieces[0].text) or any(asks_for_others(piece.text) for piece in pieces):
         return [Drop(item.id) for item in last if item.field == "open_threads" and item.expires is None]
     return [*(_acceptance(memory, offered, pieces) or _question_answered(last, pieces[0]))]
 
@@ -94,6 +95,9 @@ def _choice(offered: list[Item], piece: Piece) -> list[Keep | Drop]:
     wanted = text.replace(acts.negated_part(text), "") if acts.negates(text) else text
     places = [_place(found) for found in _POINTER.finditer(clauses.trim(Piece(0, 0, wanted)).text)]
     if not options:
+        # In a sentence, "the first" is a pointer only if the message says little else.
+        if len(frames.telling(read(text)) - lexicon.VERBS) > 1:
+            return []
         return _inline_choice(inline, piece, places[0]) if inline and len(places) == 1 else []
     by_place = {offers.number(item.text) or n: item for n, item in reversed(list(enumerate(options, 1)))}
     by_place[-1] = options[-1]

@@ -3,15 +3,9 @@
 import re
 
 from langquant.language import acts, lexicon
+from langquant.language.acts import cues
 from langquant.language.grammar import Reading
 from langquant.language.spans import Piece
-
-
-def cues(pattern: str) -> re.Pattern[str]:
-    """Whole words in any case. A line break separates choices, and an apostrophe may be curly or left out."""
-    choices = "|".join(line.strip() for line in pattern.strip().splitlines()).replace("'", "['’]?")
-    return re.compile(rf"(?<![A-Za-z])(?:{choices})(?![A-Za-z])", re.IGNORECASE)
-
 
 #: The header is never evicted, so only a sentence this short may enter it.
 _MAX_HEADER = 200
@@ -39,7 +33,7 @@ _LABEL = re.compile(
 _ROLE = cues(r"""
     ^(?:please |from now on,? |i(?: want| need|'d like| would like) you to |(?:can|could) you )?(?:act|serve) as
     ^(?:please )?(?:pretend|imagine) (?:that )?(?:you(?:'re| are)|to be)|your role is|^(?:play the role|role-?play)
-    ^(?:from now on,? you(?:'re| are)|you(?:'re| are) now|you(?:'ll| will) be|be) (?:an?|my|our)
+    ^(?:from now on,? you(?:'re| are)|you(?:'re| are) now|be) (?:an?|my|our)|^you(?:'ll| will) be (?:my|our)
 """)
 _SCENE_ROLE = cues(r"^you(?:'re| are) (?:an?|my|our)")
 _GOAL = cues(r"^(?:my|our|the) (?:\w+ )?(?:goal|aim|objective) (?:\w+ ){0,3}is")
@@ -67,13 +61,17 @@ _UNSURE = cues(r"""
     not (?:\w+ )?(?:sure|certain|clear)|unsure|uncertain|unclear|(?:don't|do not) know (?:if|whether|yet|how|why|which)
     ^(?:maybe|perhaps|possibly)|i (?:wonder|suspect|doubt)|(?:might|may) (?:be|have|need|not)|no idea
 """)
+# The "may" of a limit: "No stage may be longer than 70 km".
+_LIMITS = cues(r"^(?:no|only|nothing|nobody)(?: \w+){0,3} may|may not (?:be \w+er than|use|exceed|spend|go over)")
 _DECISION = cues(r"""
     (?:we|i)(?:'ve| have| had)? (?:\w+ )?(?:decided|agreed|chose|chosen|settled on|opted)|(?:the|our|my) decision is
     ^(?:\w+, )?let's (?:\w+ly |just )?(?:use|go with|go for|stick|switch|pick|choose|adopt|rewrite|write|call|name|drop)
     (?:we|i)(?:'ll| will|'re| are|'m| am)(?: going to)? (?:use|go with|going with|stick(?:ing)? with|switch(?:ing)? to)
-    ^(?:go|going|stick|switch) (?:with|to)|i (?:insist|choose|pick)|it's (?:settled|decided)
+    ^(?:go|going|stick|switch) (?:with|to)|i (?:insist|choose|pick(?! (?:\w+ ){0,3}up))
+    (?:it|that)(?:'s| is) (?:settled|decided|final)
 """)
-_PROPOSES = cues(r"^(?:\w+, )?let's (?!see|say|talk|discuss|catch|chat|hope|dive|touch|move on|get|keep in|look)")
+_PROPOSES = cues(r"^(?:\w+, )?let's (?!see|say|talk|discuss|catch|chat|hope|dive|touch|move on|get|keep in|look)\w+")
+_RESOLVES = cues(r"^(?:\w+,? )?we(?:'ll| will) (?!be|need|have|want|see|go|leave|meet|stay|visit|get)\w+")
 _STANDING = cues(r"""
     from now on|(?:going|moving) forward|in (?:the )?future|at all times|henceforth|under no circumstances
     (?:every|each|any) time|whenever
@@ -129,13 +127,14 @@ def field_of(text: str, reading: Reading, turn: int) -> str:
         return "open_threads"
     if _DECISION.search(text) and acts.can_settle(text):
         return "decisions"
-    if _UNSURE.search(text):
+    if _UNSURE.search(text) and not _LIMITS.search(text):
         return "uncertainties"
     if _is_rule(text, reading):
         return "constraints"
     if _TASK.search(text):
         return "subgoals"
-    return "decisions" if reading.values and _PROPOSES.search(text) else "facts"
+    named = any(value.kind in ("name", "literal") and value.role != "from" for value, _ in reading.slots)
+    return "decisions" if (reading.values and _PROPOSES.search(text)) or (named and _RESOLVES.search(text)) else "facts"
 
 
 def style_sides(text: str) -> set[int]:
@@ -178,9 +177,9 @@ def _is_rule(text: str, reading: Reading) -> bool:
     directs = reading.imperative or acts.is_request(text) or bool(_INSTRUCTS.search(text))
     if _ORDERS.search(text) and (directs or not reading.has_verb or reading.person == "you"):
         return True
-    if _BINDS.search(text) or (
-        _STANDING.search(text) and (directs or reading.slots or text.lower().startswith("from now"))
-    ):
+    if _BINDS.search(text) or _LIMITS.search(text):
+        return True
+    if _STANDING.search(text) and (directs or reading.slots or text.lower().startswith("from now")):
         return True
     if directs and reading.values and _UNIVERSAL.search(text):
         return True

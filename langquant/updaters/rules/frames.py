@@ -10,7 +10,7 @@ from langquant.language.values import Value
 from langquant.updaters.rules.memory import says
 from langquant.updaters.rules.worth import is_rare, is_telling
 
-_DECIDING = lexicon.lemmas("decide agree choose pick")
+_DECIDING = lexicon.lemmas("decide agree choose pick settle opt")
 _MOVING = lexicon.lemmas("move set schedule reschedule postpone push")
 LIVE, MOVE = lexicon.lemma("live"), lexicon.lemma("move")
 _OWNERS = frozenset({"his", "her", "their"})
@@ -92,6 +92,13 @@ def rewords(old: Reading, new: Reading) -> bool:
     return lays_down and len(shared) * 2 >= len(old.words) > 0 and len(shared) + 2 >= len(new.words)
 
 
+def restates(old: Reading, new: Reading) -> bool:
+    """All of "I need a flat" is in "I need a flat in Graz"."""
+    alike = (old.person, old.subject, old.negated, old.past) == (new.person, new.subject, new.negated, new.past)
+    whole = old.terms < new.terms and old.frame.heads <= new.frame.heads and all(says(new, v) for v in old.values)
+    return alike and whole and bool(old.frame.heads) and old.english and old.person not in _THIRD_PERSONS
+
+
 def contradicts(old: Reading, new: Reading) -> bool:
     return bool(changed(old, new)) or reverses(old, new)
 
@@ -152,8 +159,7 @@ def _same_verbs(was: Frame, now: Frame, *, marked: bool, rule: bool) -> bool:
 
 def _changed_number(old: Reading, new: Reading) -> tuple[Value, ...]:
     """Without the language's grammar, only this is safe: the same words, and then another number."""
-    if old.words != new.words or len(old.values) != len(new.values) or not old.values:
+    if not (old.templates and old.templates[0] in new.templates):
         return ()
-    *same, (before, after) = zip(old.values, new.values, strict=True)
-    differs = before.kind != "name" and competes(before, after) and not before.same(after)
-    return (before,) if differs and old.closes_on_value and all(a.same(b) for a, b in same) else ()
+    before, after = old.values[-1], new.values[-1]
+    return (before,) if competes(before, after) and not before.same(after) else ()

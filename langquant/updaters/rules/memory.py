@@ -10,6 +10,7 @@ from msgspec import Struct
 from langquant.language import acts
 from langquant.language.grammar import Reading, read
 from langquant.language.values import Value
+from langquant.language.words import stem
 from langquant.proposal import Keep
 from langquant.state import Item, State
 
@@ -79,7 +80,7 @@ def is_users(item: Item) -> bool:
 
 
 def says(reading: Reading, value: Value) -> bool:
-    return any(map(value.same, reading.values)) or value.key in reading.words
+    return any(map(value.same, reading.values)) or stem(value.key) in reading.words
 
 
 @functools.lru_cache(maxsize=512)

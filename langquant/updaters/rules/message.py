@@ -32,10 +32,13 @@ _BARE_ITEM = 40
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|i)\b")
 _PARTING = re.compile(r"(?:see y(?:ou|a)|have an? (?:good|great|nice)|good|enjoy your)(?: \w+){1,2}\W*", re.IGNORECASE)
+# Amid a longer message, a name by itself calls the listener.
+_CALLS = re.compile(r"(?:[A-Z][a-z]+ (?=[A-Z][a-z]+!))?[A-Z][a-z]+[.!]*")
 _OWNS = re.compile(r"\b(?:my|our)\b")
-_NEW_GOAL = filing.cues(r"new (?:goal|aim|objective)|now")
-_ASKS_FOR_WORDS = filing.cues(r"""
+_NEW_GOAL = acts.cues(r"new (?:goal|aim|objective)|now")
+_ASKS_FOR_WORDS = acts.cues(r"""
     (?:^|: |please )(?:list|summari[sz]e|explain|describe|tell me|show me|repeat|compare|continue|elaborate|recap)
+    ^(?:please )?(?:say|name (?:an?|one|some|two|three)|count|calculate|give me (?:an?|one|some|two|three))
     ^(?:make (?:it|that|this) (?:\w+er|more|less)|shorten|rephrase|reword|simplify)
 """)
 _SECOND_PERSON = re.compile(r"\b[Yy]ou(?:rs?)?\b")
@@ -51,7 +54,10 @@ def candidates(memory: Memory, message: str) -> list[Candidate]:
         if piece.kind == "code":
             found.extend(blocks.artifact(memory, piece, "user"))
         else:
-            found.append(_candidate(memory, piece, field, found))
+            candidate = _candidate(memory, piece, field, found)
+            answers = len(message) <= _BARE_ITEM or (memory.was_asked and not piece.start)
+            calls = piece.kind == "sentence" and not (field or answers) and _CALLS.fullmatch(piece.text)
+            found.append(Candidate(candidate.keep, False) if calls else candidate)
     return found
 
 
@@ -142,7 +148,7 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
         field = _header_or_list(memory, text, field, earlier)
         return Candidate(Keep(field, text, "user", (piece.span,), _WEIGHTS["constraints"]), True)
     substance = worth(reading)
-    if not labelled and substance < _RULE_FLOOR:
+    if not labelled and substance < (FLOOR if field == "decisions" else _RULE_FLOOR):
         field = "facts"
     known = memory.known(reading.terms)
     value = worth(reading, known) * _WEIGHTS.get(field, _standpoint(text, reading))
@@ -153,7 +159,8 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
         # The reply's items answer it, so the next turn needs it too. After that it would read as a standing order.
         return Candidate(replace(keep, lifetime=1), substance >= _RULE_FLOOR)
     exclaims = text.endswith("!") and not (reading.has_verb or reading.values)
-    says_something = substance >= FLOOR and not exclaims and not _PARTING.fullmatch(text)
+    assents = not reading.values and len(reading.words) <= 1 and substance < _RULE_FLOOR and acts.accepts(text)
+    says_something = substance >= FLOOR and not (exclaims or assents or _PARTING.fullmatch(text))
     repeats = reading.words <= known and _is_held(memory, reading, field)
     return Candidate(keep, bool(labelled or says_something or not reading.english) and not repeats)
 
@@ -176,7 +183,8 @@ def _only_asks(text: str, reading: Reading, known: frozenset[str]) -> bool:
         return False
     if is_wish(text):
         return not reading.values and not (_OWNS.search(text) and len(reading.words - known) > 1)
-    return bool(_SECOND_PERSON.search(text)) or all(value.key in known for value in reading.values)
+    sums = not _FIRST_PERSON.search(text) and all(v.kind == "amount" and not v.unit for v in reading.values)
+    return sums or bool(_SECOND_PERSON.search(text)) or all(value.key in known for value in reading.values)
 
 
 def _standpoint(text: str, reading: Reading) -> float:

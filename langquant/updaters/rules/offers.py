@@ -4,11 +4,11 @@ import re
 
 from langquant.budget import SHORT_LIVED_SHARE
 from langquant.language import spans
+from langquant.language.acts import cues
 from langquant.language.grammar import read
 from langquant.language.spans import Piece
 from langquant.proposal import Keep
 from langquant.state import Item
-from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Candidate, Memory
 
 #: How many later turns see a list of options. No other item of the rules lives just this long.

@@ -5,12 +5,12 @@ import re
 from msgspec.structs import replace
 
 from langquant.language import acts, clauses, spans
+from langquant.language.acts import cues
 from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
 from langquant.proposal import Keep
 from langquant.state import Exchange
 from langquant.updaters.rules import blocks, frames, offers
-from langquant.updaters.rules.filing import cues
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
 from langquant.updaters.rules.signals import is_wish
 from langquant.updaters.rules.worth import FLOOR, worth
@@ -96,6 +96,8 @@ def _sentences(
     parts = [clauses.trim(part) for piece in prose for part in spans.sentences(piece)]
     news = [_news(memory, part, told) for part in parts]
     asked = any(acts.is_question(text) or is_wish(text) or read(text).imperative for text in requests)
+    if len(parts) == 1 and parts[0].text.rstrip(".!").isalpha() and not asked:
+        return []  # An acknowledgement, in whichever language.
     repeats = any(map(_ASKS_TO_RECALL.search, requests)) or acts.refuses(exchange.assistant)
     room = 0 if repeats else _LASTING + memory.state.settings.budget // _TOKENS_FOR_ONE_MORE
     best = set(sorted((n for n in range(len(parts)) if news[n] >= _NEWS), key=lambda n: -news[n])[:room])

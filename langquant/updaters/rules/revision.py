@@ -1,20 +1,19 @@
-"""Which live items a new statement supersedes.
-
-An item is never given up for one of its values while it is the only one to hold another.
-"""
+"""Which live items a new statement supersedes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from langquant.language import acts, lexicon
+from langquant.language.acts import cues
 from langquant.language.grammar import Reading, read
 from langquant.language.values import Value
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item
-from langquant.updaters.rules import frames
-from langquant.updaters.rules.filing import cues, is_style, style_sides
+from langquant.updaters.rules import frames, succession
+from langquant.updaters.rules.filing import is_style, style_sides
 from langquant.updaters.rules.memory import Memory, is_users, says
+from langquant.updaters.rules.setting import Setting
 from langquant.updaters.rules.signals import Cue, is_wish
 from langquant.updaters.rules.worth import is_rare, is_telling
 
@@ -28,7 +27,8 @@ _KEYED_FIELDS = (*HEADER_FIELDS, "artifacts", "vocabulary")
 _NOW = cues(r"now(?! on)|these days|nowadays|new|any ?more")
 _MUSES = cues(r"what if|should (?:i|we)|would it")
 _DISMISSES = cues(r"""
-    instead of|rather than|in place of|no longer|replace|(?<=, )not|(?:switch|chang|mov|migrat)\w* (?:\w+ ){0,3}from
+    instead of|rather than|in place of|no longer|replace|(?:(?<=, )|^)not
+    (?:switch|chang|mov|migrat)\w* (?:\w+ ){0,3}from
 """)
 _DISMISSED_UNTIL = re.compile(r"[,;]|\.(?!\w)| (?:to|with|for|as|because|since|and|but) |$")
 _FINISHED = cues(r"done|finished|completed?|fixed|resolved|solved|shipped|merged|sorted")
@@ -39,9 +39,11 @@ class Revision(Struct, frozen=True):
 
     item: Item
     outdated: tuple[Value, ...] = ()
+    #: Nothing in it changed, but the new statement says all of it, and more.
+    restated: bool = False
 
 
-def revisions(memory: Memory, text: str, field: str, cue: Cue) -> list[Revision]:
+def revisions(memory: Memory, text: str, field: str, cue: Cue, setting: Setting | None = None) -> list[Revision]:
     """What the user's statement `text` supersedes, each item once."""
     if is_style(text):
         sides = style_sides(text)
@@ -55,10 +57,14 @@ def revisions(memory: Memory, text: str, field: str, cue: Cue) -> list[Revision]
         placed = {value.kind for each in found if each.item.sources[0].speaker == "user" for value in each.outdated}
         loose = [value for value, _ in new.slots if value.kind not in placed and value.key not in dismissed]
         found += [each for value in loose if (each := _elliptical(memory, new, value, cue))]
+    if setting:
+        found = [each for each in found if not _stands(each, text, field, setting)]
+        if not any(is_users(each.item) and not each.restated for each in found):
+            found += [Revision(each.item, each.outdated) for each in succession.predecessors(memory, text, setting)]
     if field in ("uncertainties", "open_threads") or _MUSES.match(text):
-        # To wonder about a change is not to make it.
-        found = [each for each in found if field == "facts" and each.item.field not in SETTLED_FIELDS]
-    echoes = [echo for each in found for echo in _echoes(memory, each)]
+        # To wonder about a change is not to make it, unless all that changes is what to look for.
+        found = [each for each in found if field == "facts" and _is_tentative(each.item)]
+    echoes = [echo for each in found if not each.restated for echo in _echoes(memory, each, new)]
     outdated: dict[Item, tuple[Value, ...]] = {}
     for each in (*found, *echoes):
         outdated[each.item] = (*outdated.get(each.item, ()), *each.outdated)
@@ -72,7 +78,7 @@ def summed_up(memory: Memory, summary: list[Item]) -> list[Item]:
     terms = frozenset().union(*(reading.terms for reading in readings))
     found = []
     for item, old in memory.recent(2 * REACH):
-        plain = item.sources[0].speaker == "assistant" or _is_wished(item, old)
+        plain = item.sources[0].speaker == "assistant" or is_wished(item, old)
         if item in summary or item.expires is not None or item.field in _KEYED_FIELDS or not plain or not old.values:
             continue
         left = [value for value in old.values if not any(says(reading, value) for reading in readings)]
@@ -80,58 +86,17 @@ def summed_up(memory: Memory, summary: list[Item]) -> list[Item]:
         if len(rest) > 1 or old.negated or item.waiting:
             continue
         related = len(left) < len(old.values) or (memory.age(item) < REACH and not (old.frame.heads - terms and rest))
-        if related and all(any(_overrules(after, value, old) for after in values) for value in left):
+        if related and all(any(overrules(after, value, old) for after in values) for value in left):
             found.append(item)
     return found
 
 
-def _overrules(after: Value, before: Value, old: Reading) -> bool:
+def overrules(after: Value, before: Value, old: Reading) -> bool:
     if says(old, after) or not frames.competes(before, after):
         return False
     if before.kind in ("date", "time", "amount"):
         return before.role != "to" or after.role == "to"
     return before.role == after.role != ""
-
-
-def orphans(memory: Memory, revision: Revision, others: Iterable[Reading]) -> list[Value]:
-    """The values of the item that still hold, and that none of `others` says."""
-    item, old = revision.item, read(revision.item.text)
-    left = [value for value, _ in old.slots if not any(map(value.same, revision.outdated))]
-    if left and item.field == "constraints":
-        later = [new for other, new in memory.sharing(old.terms) if other.id > item.id and other.field == item.field]
-        gone = {value for new in later for value in frames.changed(old, new, rule=True)}
-        # The "Python" of "in Python code" only says where the rule applies.
-        left = [value for value in left if value not in gone and not (value.kind == "name" and value.unit)]
-    elif left and _is_wished(item, old):
-        later = [new for other, new in memory.recent(REACH) if other.id > item.id and _is_wished(other, new)]
-        changes = [value for new in later for value, _ in new.slots if value.kind != "name"]
-        # One of a thing goes without saying.
-        left = [v for v in left if v.key != "1" and not any(_overrules(after, v, old) for after in changes)]
-    # In "Lyon, France" the second name is a part of the first.
-    left = [value for value in left if not any(0 < value.start - gone.end <= 2 for gone in revision.outdated)]
-    for reading in others:
-        left = [value for value in left if not says(reading, value)]
-    return left
-
-
-def remainder(revision: Revision, left: list[Value]) -> str:
-    """The opening of a fact that still holds, if the values `left` are all in it; else nothing."""
-    item, old = revision.item, read(revision.item.text)
-    cut = min((value.start for value in old.values if any(map(value.same, revision.outdated))), default=0)
-    if item.field != "facts" or item.pinned or old.negated or any(value.start > cut for value in left):
-        return ""
-    units = {value.unit for value in revision.outdated}
-    if any(is_rare(word) and word not in units for word in old.words - read(item.text[:cut]).words):
-        return ""
-    words = item.text[:cut].split(" ")
-    while words and (words[-1].strip(",").lower() in lexicon.FUNCTION_WORDS | {"", "next"} or _leads_on(words[-1])):
-        words.pop()
-    text = " ".join(words).rstrip(",")
-    return text if item.sources[0].speaker == "user" and all(says(read(text), value) for value in left) else ""
-
-
-def _leads_on(word: str) -> bool:
-    return word.endswith("ing") and lexicon.lemma(word) in lexicon.VERBS
 
 
 def _explicit(memory: Memory, text: str, field: str, dismissed: frozenset[str], *, marked: bool) -> Iterator[Revision]:
@@ -149,15 +114,24 @@ def _explicit(memory: Memory, text: str, field: str, dismissed: frozenset[str], 
             yield Revision(item, tuple(value for value in old.values if value.key in dismissed))
         elif frames.reverses(old, new) or (marked and frames.rewords(old, new)) or _closes(text, field, item):
             yield Revision(item, ())
+        elif item.field == "facts" and frames.restates(old, new) and item.sources[0].speaker == "user":
+            yield Revision(item, (), restated=True)
 
 
-def _echoes(memory: Memory, revision: Revision) -> Iterator[Revision]:
+def _echoes(memory: Memory, revision: Revision, told: Reading) -> Iterator[Revision]:
     """The recent items that only repeat a value that has just changed."""
     for item, reading in memory.recent(REACH if revision.outdated else 0):
         if item.field not in _KEYED_FIELDS and not item.waiting:
             repeated = tuple(value for value in reading.values if any(map(value.same, revision.outdated)))
-            if repeated and (item.sources[0].speaker == "assistant" or _is_wished(item, reading)):
+            if repeated and (item.sources[0].speaker == "assistant" or is_wished(item, reading)):
                 yield Revision(item, repeated)
+    # What the assistant made of the old value goes with it, however long ago that was.
+    old = read(revision.item.text)
+    lost = frozenset() if revision.outdated else frozenset(filter(is_rare, old.words - old.subject - told.terms))
+    for item, reading in memory.sharing(lost.union(value.key for value in revision.outdated)):
+        answered = item.sources[0].turn == revision.item.sources[-1].turn
+        if answered and not is_users(item) and item.field not in _KEYED_FIELDS:
+            yield Revision(item, tuple(value for value in reading.values if any(map(value.same, revision.outdated))))
     # A literal is exact enough that a remark on it is out of date with it, however long ago it was made.
     literals = [value for value in revision.outdated if value.kind == "literal"]
     for item, reading in memory.sharing(frozenset(value.key for value in literals)):
@@ -183,6 +157,9 @@ def _is_dismissed(old: Reading, new: Reading, dismissed: frozenset[str], age: in
     if frames.telling(new) <= old.terms and not new.negated:
         return False
     rest = frames.telling(old) - dismissed
+    named = [value for value in old.values if value.key in dismissed]
+    if any(frames.competes(a, b) and not says(old, b) for a in named for b in new.values if a.kind != "name" or rest):
+        return bool(rest & new.terms) or age < REACH
     return bool(rest or old.values) and (len(rest & new.terms) * 2 >= len(rest) or (age < REACH and len(rest) <= 2))
 
 
@@ -211,14 +188,26 @@ def _elliptical(memory: Memory, new: Reading, after: Value, cue: Cue) -> Revisio
             return None
         rivals = [value for value, _ in old.slots if frames.competes(value, after) and not says(new, value)]
         rivals = [value for value in rivals if _same_part(value, after, old, new, cue)]
-        if rivals and (cue is Cue.PLAIN or _is_wished(item, old)) and _may_concern(memory, item, new, cue):
+        if rivals and (cue is Cue.PLAIN or is_wished(item, old)) and _may_concern(memory, item, new, cue):
             return Revision(item, (min(rivals, key=lambda value: value.role != after.role),))
         if rivals and not new.frame.heads and item.sources[0].speaker == "user":
             return None
     return None
 
 
-def _is_wished(item: Item, reading: Reading) -> bool:
+def _stands(revision: Revision, text: str, field: str, setting: Setting) -> bool:
+    """A wish is changed in passing, and a rule by its like, whatever else is said around them."""
+    item = revision.item
+    if _is_tentative(item) or item.field == field == "constraints" or item.field not in ("facts", *SETTLED_FIELDS):
+        return False
+    return item.sources[0].speaker == "user" and succession.leaves_standing(item, revision.outdated, text, setting)
+
+
+def _is_tentative(item: Item) -> bool:
+    return item.field not in SETTLED_FIELDS and (not is_users(item) or is_wished(item, read(item.text)))
+
+
+def is_wished(item: Item, reading: Reading) -> bool:
     return (
         item.field == "facts"
         and item.sources[0].speaker == "user"
@@ -254,7 +243,7 @@ def _may_concern(memory: Memory, item: Item, new: Reading, cue: Cue) -> bool:
         return True
     if old.subject or (item.field in SETTLED_FIELDS and item.sources[0].speaker != "assistant"):
         return False
-    if cue >= Cue.OTHER and (_is_wished(item, old) or not old.frame.heads):
+    if cue >= Cue.OTHER and (is_wished(item, old) or not old.frame.heads):
         return True
     lately = [reading for _, reading in memory.recent(REACH)]
     return all(any(thing in reading.terms for reading in lately) for thing in things)

@@ -2,7 +2,7 @@
 
 import enum
 
-from langquant.updaters.rules.filing import cues
+from langquant.language.acts import cues
 from langquant.updaters.rules.memory import Memory
 
 _CORRECTS = cues(r"""
@@ -45,13 +45,17 @@ class Cue(enum.IntEnum):
 
 def cue_of(memory: Memory, statement: str, context: str) -> Cue:
     """`context` is the statement with the words around it that say nothing by themselves."""
-    if _CORRECTS.search(context):
+    if corrects(context):
         return Cue.PLAIN
     if asks_for_others(context) or _WHAT_ABOUT.search(statement):
         return Cue.OTHER
     if not is_wish(statement) or _ADDS.search(context):
         return Cue.NONE
     return Cue.ANSWER if memory.was_asked else Cue.WISH
+
+
+def corrects(text: str) -> bool:
+    return bool(_CORRECTS.search(text))
 
 
 def is_wish(text: str) -> bool:

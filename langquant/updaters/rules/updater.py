@@ -3,14 +3,15 @@
 from msgspec.structs import replace
 
 from langquant.budget import SHORT_LIVED_SHARE
+from langquant.language import acts
 from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
-from langquant.language.values import Value
 from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
-from langquant.updaters.rules import answers, frames, message, reply, revision
-from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
+from langquant.updaters.rules import answers, frames, message, remnants, reply, revision
+from langquant.updaters.rules.memory import Candidate, Memory, says
 from langquant.updaters.rules.revision import Revision
+from langquant.updaters.rules.setting import Setting
 from langquant.updaters.rules.signals import Cue, cue_of
 from langquant.updaters.rules.worth import is_telling
 
@@ -20,6 +21,8 @@ _CUE_REACH = 120
 _LABEL = 10
 #: A sentence that picks an option is an item of its own only if it has more terms than this.
 _BARE_CHOICE = 3
+#: The fields in which a part of an item takes the place of the whole.
+_NARROWED = ("facts", "goal")
 
 
 class Rules:
@@ -73,17 +76,20 @@ def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list
         keep = stated[n].keep
         if keep.field in ("artifacts", "vocabulary"):
             continue
-        cue = cue_of(memory, keep.text, _context(exchange.user, stated, n))
+        context = _context(exchange.user, stated, n)
+        cue = cue_of(memory, keep.text, context)
+        setting: Setting | None = Setting(keep.text, context, exchange.assistant)
         if cue is Cue.PLAIN and n and stated[n - 1].kept:
             before, after = read(stated[n - 1].keep.text), read(keep.text)
             if frames.contradicts(before, after):
                 stated[n - 1] = Candidate(stated[n - 1].keep, False)
             elif not after.frame.heads and any(frames.competes(a, b) for a in before.values for b in after.values):
                 # It corrects the sentence before it, and so nothing in the state.
-                cue = Cue.NONE
-        keep, remainders = _superseding(memory, keep, cue, told, replied)
-        stated[n] = Candidate(keep, True)
-        accepted.extend(remainders)
+                cue, setting = Cue.NONE, None
+        if found := revision.revisions(memory, keep.text, keep.field, cue, setting):
+            keep, parts = _superseding(memory, keep, found, told, replied)
+            stated[n] = Candidate(keep, True)
+            accepted.extend(part for part in parts if part.replaces or not acts.refuses(exchange.assistant))
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
@@ -120,48 +126,22 @@ def _is_slight(keep: Keep) -> bool:
 
 
 def _superseding(
-    memory: Memory, keep: Keep, cue: Cue, told: list[Reading], replied: list[Candidate]
+    memory: Memory, keep: Keep, found: list[Revision], told: list[Reading], replied: list[Candidate]
 ) -> tuple[Keep, list[Keep]]:
-    """`keep` with the items that it replaces, and what is left of the facts that it corrects only in part."""
-    found = revision.revisions(memory, keep.text, keep.field, cue)
-    if not found:
-        return keep, []
+    """`keep` in place of the items `found`, and what is left of those that it corrects only in part."""
     stale = {each.item for each in found}
     staying = [old for item, old in memory.recent(revision.REACH) if item.expires is None and item not in stale]
-    gone, remainders = [], []
+    gone, parts = [], []
     for each in found:
-        left = revision.orphans(memory, each, (*told, *staying)) if is_users(each.item) and each.outdated else []
-        if (not left and not _unnames(each, (*told, *staying))) or (
-            each.item.field != "constraints" and _carry(replied, each, left)
-        ):
-            gone.append(each.item)
-        elif text := revision.remainder(each, left):
-            old = each.item
-            remainders.append(Keep("facts", text, "user", keep.spans, old.value, (old.id,), accepts=old.id))
+        old, part = each.item, remnants.salvage(memory, each, [*told, *staying], replied)
+        if part:
+            # A settled item gives way to `keep` alone, which the reply may yet refuse.
+            field, replaces = (old.field, (old.id,)) if old.field in _NARROWED else ("facts", ())
+            parts.append(Keep(field, part, "user", keep.spans, old.value, replaces, accepts=old.id))
+        if part == "" or (part and old.field not in _NARROWED):
+            gone.append(old)
     own = [item for item in gone if item.sources[0].speaker != "assistant"]
-    settled = next((item.field for item in own if item.field in SETTLED_FIELDS), "")
+    settled = next((item.field for item in own if item.field in (*SETTLED_FIELDS, "goal")), "")
     field = settled if settled and keep.field not in (*HEADER_FIELDS, *SETTLED_FIELDS) else keep.field
     value = max([keep.value, *(item.value for item in own)])
-    return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone)), remainders
-
-
-def _unnames(changed: Revision, others: tuple[Reading, ...]) -> bool:
-    """Whether without the item nothing would say what a bare "make it Friday" is about."""
-    old = read(changed.item.text)
-    subject = old.subject & old.frame.heads if changed.item.sources[0].speaker != "assistant" else frozenset()
-    return bool(subject) and all(subject.isdisjoint(reading.terms) for reading in others)
-
-
-def _carry(replied: list[Candidate], changed: Revision, left: list[Value]) -> bool:
-    """If the reply repeats what else the item says (the values `left`, or its subject), make those sentences last."""
-    readings = [read(candidate.keep.text) for candidate in replied]
-    current = [n for n, reading in enumerate(readings) if not any(says(reading, old) for old in changed.outdated)]
-    carriers = [next((n for n in current if says(readings[n], value)), None) for value in left]
-    if not left:
-        subject = read(changed.item.text).subject
-        carriers = [next((n for n in current if subject <= readings[n].terms), None)]
-    if None in carriers:
-        return False
-    for n in filter(carriers.__contains__, current):
-        replied[n] = Candidate(replace(replied[n].keep, lifetime=None, value=changed.item.value), True)
-    return True
+    return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone)), parts
