@@ -52,6 +52,8 @@ class Reading(Struct, frozen=True):
     words: frozenset[str]
     #: `words`, with the keys of the values.
     terms: frozenset[str]
+    #: The words of its names and literals, by which one of them can be a part of another.
+    name_words: frozenset[str]
     #: The subject, if it is a pronoun; "i" stands for "we" too.
     person: str
     #: The subject otherwise: its nouns and the keys of its values.
@@ -90,6 +92,7 @@ def read(text: str) -> Reading:
         values=tuple(found),
         words=frozenset(said),
         terms=frozenset(said.union(value.key for value in found)),
+        name_words=frozenset(word for it in found if it.kind in ("name", "literal") for word in it.key.split()),
         person=person,
         subject=frozenset(token.value.key if token.value else lemma(token.word) for token in subject),
         slots=tuple((t.value, _frame_of(tokens, n)) for n, t in enumerate(tokens) if t.value and t not in subject),

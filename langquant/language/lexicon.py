@@ -134,9 +134,9 @@ VAGUE = lemmas(
 ATTRIBUTES = lemmas("name number value id date identifier")
 #: More of them, which a correction may use in place of the thing: "the price is now $40".
 SIDES = ATTRIBUTES | lemmas(
-    """price cost rate fee budget total amount size length limit cap cutoff count headcount figure level dose lifetime due
-    duration deadline time day venue location address colour color version extension long wide tall high deep
-    thick width height depth weight"""
+    """price cost rate fee budget total amount size length limit cap cutoff count headcount figure level dose lifetime
+    due duration deadline time day venue location address colour color version extension long wide tall high
+    deep thick width height depth weight"""
 )
 #: Everyday nouns and adjectives: they tell a subject, but a common one.
 COMMON = lemmas(

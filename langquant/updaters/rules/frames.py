@@ -124,10 +124,12 @@ def _piles_up(was: Frame, now: Frame) -> bool:
 
 
 def _same_subject(old: Reading, new: Reading, *, strict: bool) -> bool:
-    identities = _OWNERS.union(value.key for value in (*old.values, *new.values))
-    if (old.subject ^ new.subject) & identities:
+    if strict and (old.person != new.person or new.person in _THIRD_PERSONS):
         return False
-    return not strict or (old.person == new.person and new.person not in _THIRD_PERSONS)
+    differing = old.subject ^ new.subject
+    return not differing or (
+        _OWNERS.isdisjoint(differing) and all(v.key not in differing for v in old.values + new.values)
+    )
 
 
 def _same_things(was: Frame, now: Frame, *, loosely: bool, shaped: bool) -> bool:

@@ -70,6 +70,11 @@ class Memory:
         found = {e[0].id: e for run in self._runs for term in run.index.keys() & terms for e in run.index[term]}
         return [found[key] for key in sorted(found, reverse=True)]
 
+    def holding(self, terms: frozenset[str]) -> list[Entry]:
+        """The entries of the lasting items that say all of `terms`; none if there are no terms."""
+        any_one = max(terms, key=len, default="")
+        return [entry for run in self._runs for entry in run.index.get(any_one, ()) if terms <= entry[1].terms]
+
     def holder(self, field: str) -> Item | None:
         return next((item for item in self.state.items if item.field == field), None)
 
@@ -80,7 +85,8 @@ def is_users(item: Item) -> bool:
 
 
 def says(reading: Reading, value: Value) -> bool:
-    return any(map(value.same, reading.values)) or stem(value.key) in reading.words
+    alike = value.key in reading.terms or not reading.name_words.isdisjoint(value.key.split())
+    return (alike and any(map(value.same, reading.values))) or stem(value.key) in reading.words
 
 
 @functools.lru_cache(maxsize=512)

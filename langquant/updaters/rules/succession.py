@@ -4,6 +4,7 @@ The more plainly the exchange says that something changed, the less the two need
 fit equally well both stay.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from langquant.language.grammar import Reading, read
 from langquant.language.values import Value
 from langquant.state import SETTLED_FIELDS, Item
 from langquant.updaters.rules import frames, topics
-from langquant.updaters.rules.memory import Memory, is_users, says
+from langquant.updaters.rules.memory import Entry, Memory, is_users, says
 from langquant.updaters.rules.setting import Mark, Setting, is_choice, names_a_role
 from langquant.updaters.rules.topics import Topic, topic
 from langquant.updaters.rules.worth import is_rare
@@ -119,16 +120,18 @@ def _by_value(memory: Memory, text: str, after: Value, setting: Setting) -> Iter
         return
     # In "we renamed the podcast, it is Mud Hour" the thing is named before the clause.
     wide = now if now.heads else topic(text[: after.end], after.key)
-    pool = memory.entries() if mark is Mark.SAID else [*memory.recent(1), *memory.sharing(wide.words | hints)]
-    rivals = {
-        item: before
-        for item, old in pool
-        if old.values and (before := _rival(old, after, told, mark)) and _open_to_change(item, old)
-        if not (says(old, after) or setting.upholds(before) or _identified_apart(old, read(text)))
-    }
-    # A value that was mentioned a moment ago, by whichever side, is the likelier one to be meant.
-    lately = {item for item, old in memory.recent(_POINTS_BACK) if any(v.kind == after.kind for v in old.values)}
-    for item, before in rivals.items():
+
+    def rivals(entries: Iterable[Entry]) -> Iterator[tuple[Item, Value]]:
+        for item, old in entries:
+            before = _rival(old, after, told, mark)
+            stands = not before or says(old, after) or setting.upholds(before) or _identified_apart(old, read(text))
+            if before and not stands and _open_to_change(item, old):
+                yield item, before
+
+    # Unless a change is marked, the item has to say all that the clause does.
+    near = memory.sharing(wide.words | hints) if mark else memory.holding(now.words & told.terms)
+    sole = _sole(memory, rivals(memory.entries()), after) if mark is Mark.SAID else {}
+    for item, before in (dict(rivals((*memory.recent(_POINTS_BACK if mark else 0), *near))) | sole).items():
         was = _topic_of(memory, item, before.key)
         pair = _Pair(item, before, after, was, wide if topics.common(was, wide) else now, mark)
         strays = after.kind in _UNTYPED and len(was.words - pair.now.words - hints - was.verbs) > _FEW
@@ -137,11 +140,16 @@ def _by_value(memory: Memory, text: str, after: Value, setting: Setting) -> Iter
         if after.key in told.subject or before.key in read(item.text).subject:
             fit = _fit_of_holder(pair, clause)
         else:
-            fit = _fit(pair, hints) or _fit_unnamed(
-                pair, memory.age(item), alone=len(rivals) == 1 and not lately - {item}
-            )
+            fit = _fit(pair, hints) or _fit_unnamed(pair, memory.age(item), alone=item in sole)
         if fit:
             yield Predecessor(item, (before,), fit)
+
+
+def _sole(memory: Memory, rivals: Iterator[tuple[Item, Value]], after: Value) -> dict[Item, Value]:
+    """The only rival there is, unless a value of its kind was mentioned a moment ago: that is likelier to be meant."""
+    found = dict(itertools.islice(rivals, 2))
+    lately = {item for item, old in memory.recent(_POINTS_BACK) if any(v.kind == after.kind for v in old.values)}
+    return found if len(lately.union(found)) == 1 else {}
 
 
 def _rival(old: Reading, after: Value, told: Reading, mark: Mark) -> Value | None:
