@@ -33,7 +33,7 @@ HALF_WORTH_AGE = 1000
 
 def reserved(state: State, counter: Counter) -> int:
     """The tokens that no eviction can free, with room for the turn number to grow."""
-    kept = tuple(item for item in state.items if not _evictable(item))
+    kept = tuple([item for item in state.items if item.pinned or item.field in HEADER_FIELDS])
     return measure(replace(state, items=kept, turn=max(state.turn, 999_999)), counter)
 
 

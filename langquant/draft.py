@@ -31,7 +31,7 @@ class Draft:
 
     def apply(self, op: Op) -> None:
         if isinstance(op, Add | Replace):
-            self._ids_by_text.setdefault(canonical(op.item.full_text), []).append(op.item.id)
+            self._texts.add(_canonical_of(op.item))
         self.ledger.apply(op)
         self.ops.append(op)
 
@@ -45,15 +45,14 @@ class Draft:
     def namesakes(self, item: Item) -> list[Item]:
         """The live items of any field that say the same."""
         text = canonical(item.full_text)
-        found = (self.items.get(it) for it in self._ids_by_text.get(text, ()))
-        return [it for it in found if it and canonical(it.full_text) == text]
+        if text not in self._texts:
+            return []
+        return [it for it in self.items.values() if _canonical_of(it) == text]
 
     @functools.cached_property
-    def _ids_by_text(self) -> dict[str, list[int]]:
-        index: dict[str, list[int]] = {}
-        for item in self.items.values():
-            index.setdefault(canonical(item.full_text), []).append(item.id)
-        return index
+    def _texts(self) -> set[str]:
+        """What the items have said that were live at any point of the draft."""
+        return set(map(_canonical_of, self.items.values()))
 
     def holder(self, item: Item) -> Item | None:
         """The live item whose place `item` takes by its nature: the same header field, or the same term."""
@@ -70,6 +69,11 @@ class Draft:
         for other in old[1:]:
             self.apply(Retire(other.id, f"superseded by item {item.id}"))
         return item
+
+
+@functools.lru_cache(maxsize=8192)
+def _canonical_of(item: Item) -> str:
+    return canonical(item.full_text)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -6,6 +6,7 @@ later lines of an item are quoted, so an item's text cannot pass for either.
 
 import functools
 import hashlib
+import itertools
 
 from langquant.events import Stamp
 from langquant.state import HEADER_FIELDS, Item, Layout, State
@@ -51,6 +52,7 @@ def render(state: State) -> str:
     return "".join(_entries(state))
 
 
+@functools.lru_cache(maxsize=4)
 def measure(state: State, counter: Counter) -> int:
     """The tokens of the scaffold, which is what the budget bounds."""
     return sum(map(counter.count_line, _entries(state))) if counter.additive else counter.count(render(state))
@@ -72,7 +74,7 @@ def entry(item: Item, layout: Layout) -> str:
     return f"{_journal_label(item) if layout == 'journal' else _section_label(item)} {text}{day}\n"
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=4)
 def _entries(state: State) -> list[str]:
     """Cached, because one turn measures, hashes and sends the same state."""
     return _journal(state) if state.settings.layout == "journal" else _sections(state)
@@ -89,7 +91,7 @@ def _journal(state: State) -> list[str]:
         else:
             passing.append(item)
     header.sort(key=lambda item: HEADER_FIELDS.index(item.field))
-    return [PREAMBLE, *(entry(item, "journal") for item in (*header, *lasting, *passing))]
+    return [PREAMBLE, *map(entry, (*header, *lasting, *passing), itertools.repeat("journal"))]
 
 
 def _sections(state: State) -> list[str]:

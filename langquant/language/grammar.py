@@ -9,7 +9,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from langquant.language import lexicon, values, words
+from langquant.language import lexicon, words
 from langquant.language.lexicon import lemma
 from langquant.language.tagging import Token, is_finite, tag
 from langquant.language.values import Value
@@ -60,6 +60,8 @@ class Reading(Struct, frozen=True):
     subject: frozenset[str]
     #: The values outside the subject, each with its frame.
     slots: tuple[tuple[Value, Frame], ...]
+    #: The heads of each of those frames.
+    slot_heads: frozenset[frozenset[str]]
     frame: Frame
     #: How many clauses have a verb that says something.
     predicates: int
@@ -76,9 +78,9 @@ class Reading(Struct, frozen=True):
 @functools.lru_cache(maxsize=8192)
 def read(text: str) -> Reading:
     head = text[:_PARSED]
-    every = values.find(head)
+    every = [token.value for token in tag(head) if token.value]
     found = [value for value in every if not _is_address(head, value, every)]
-    tokens = [token for token in tag(head, every) if token.value is None or token.value in found]
+    tokens = [token for token in tag(head) if token.value is None or token.value in found]
     said = {lemma(t.word) for t in tokens if t.tag in ("noun", "verb") and t.word.isascii()} - lexicon.LIGHT_VERBS
     if len(text) > _PARSED or not text.isascii():
         said |= {word for word in words.content(text) if len(text) > _PARSED or _is_foreign(word)}
@@ -88,6 +90,7 @@ def read(text: str) -> Reading:
     subject = [] if person else [t for t in lead if t.tag in ("noun", "value") or t.word in _OWNERS]
     first = tokens[verb].word if verb is not None else ""
     english = _is_english(tokens)
+    slots = tuple((t.value, _frame_of(tokens, n)) for n, t in enumerate(tokens) if t.value and t not in subject)
     return Reading(
         values=tuple(found),
         words=frozenset(said),
@@ -95,7 +98,8 @@ def read(text: str) -> Reading:
         name_words=frozenset(word for it in found if it.kind in ("name", "literal") for word in it.key.split()),
         person=person,
         subject=frozenset(token.value.key if token.value else lemma(token.word) for token in subject),
-        slots=tuple((t.value, _frame_of(tokens, n)) for n, t in enumerate(tokens) if t.value and t not in subject),
+        slots=slots,
+        slot_heads=frozenset(frame.heads for _, frame in slots),
         frame=_frame(tokens),
         predicates=_predicates(tokens),
         has_verb=verb is not None,

@@ -3,6 +3,8 @@
 The classes are general English. None names a subject, so no subject is favoured.
 """
 
+import functools
+
 from langquant.language.words import stem
 
 
@@ -14,6 +16,7 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
+@functools.lru_cache(maxsize=32768)
 def lemma(word: str) -> str:
     """The stem of a lower-case word, irregular verbs included."""
     return stem(_IRREGULAR.get(word, word))
@@ -164,6 +167,7 @@ WEEKDAYS = _list("monday tuesday wednesday thursday friday saturday sunday")
 COLOURS = _set("red orange yellow green blue purple violet pink brown black white grey gray teal navy beige")
 
 
+@functools.lru_cache(maxsize=32768)
 def is_known(word: str) -> bool:
     """Whether a lower-case word is everyday English, so that a capital on it may only open a sentence."""
     key = lemma(word)

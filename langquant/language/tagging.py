@@ -1,13 +1,14 @@
 """Cuts a sentence into words and values, and tells verbs from nouns by `lexicon` and by position."""
 
+import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from langquant.language import lexicon
+from langquant.language import lexicon, values
 from langquant.language.lexicon import lemma
 from langquant.language.values import Value
 
@@ -29,8 +30,9 @@ class Token(Struct):
     value: Value | None = None
 
 
-def tag(text: str, found: list[Value]) -> list[Token]:
-    tokens = list(_tokens(text, found))
+@functools.lru_cache(maxsize=256)
+def tag(text: str) -> Sequence[Token]:
+    tokens = list(_tokens(text, values.find(text)))
     for token, after in itertools.pairwise(tokens):
         verbal = after.word in lexicon.PREPOSITIONS or after.word.endswith("ed") or after.word == "been"
         if token.word == "its" and verbal:

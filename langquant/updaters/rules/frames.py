@@ -4,6 +4,8 @@ A stale item is followed by its correction, while an item replaced in error is l
 answer is no. `marked` says that the later sentence calls itself a change: "actually", "instead", "now".
 """
 
+import functools
+
 from langquant.language import lexicon
 from langquant.language.grammar import Frame, Reading
 from langquant.language.values import Value
@@ -22,6 +24,9 @@ def changed(old: Reading, new: Reading, *, marked: bool = False, rule: bool = Fa
     """The values of `old` for which `new` gives another in the same frame; `rule` if both are constraints."""
     if not (old.english and new.english):
         return _changed_number(old, new)
+    # Most pairs end here, so a full state is cheap to search.
+    if not (marked or rule) and old.slot_heads.isdisjoint(new.slot_heads) and not _has_shaped(new.values):
+        return ()
     if (
         not (old.slots and new.slots)
         or old.negated
@@ -94,8 +99,10 @@ def rewords(old: Reading, new: Reading) -> bool:
 
 def restates(old: Reading, new: Reading) -> bool:
     """All of "I need a flat" is in "I need a flat in Graz"."""
+    if not old.terms < new.terms:
+        return False
     alike = (old.person, old.subject, old.negated, old.past) == (new.person, new.subject, new.negated, new.past)
-    whole = old.terms < new.terms and old.frame.heads <= new.frame.heads and all(says(new, v) for v in old.values)
+    whole = old.frame.heads <= new.frame.heads and all(says(new, v) for v in old.values)
     return alike and whole and bool(old.frame.heads) and old.english and old.person not in _THIRD_PERSONS
 
 
@@ -115,6 +122,11 @@ def telling(reading: Reading) -> frozenset[str]:
 def _is_shaped(value: Value) -> bool:
     """A literal's shape says what it is for, whichever verb is used: `tmp_` starts a name and `_id` ends one."""
     return value.kind == "literal" and bool(value.unit)
+
+
+@functools.lru_cache(maxsize=16)
+def _has_shaped(values: tuple[Value, ...]) -> bool:
+    return any(map(_is_shaped, values))
 
 
 def _piles_up(was: Frame, now: Frame) -> bool:

@@ -168,8 +168,8 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
 def _is_held(memory: Memory, reading: Reading, field: str) -> bool:
     """Whether one of the user's items says all that `reading` does. Said again as a rule, a fact becomes one."""
     return any(
-        reading.words <= old.terms and old.negated == reading.negated and all(says(old, v) for v in reading.values)
-        for item, old in memory.sharing(reading.terms)
+        old.negated == reading.negated and all(says(old, value) for value in reading.values)
+        for item, old in (memory.holding(reading.words) if reading.words else memory.sharing(reading.terms))
         if is_users(item) and not item.waiting and reading.subject <= old.subject
         if field not in SETTLED_FIELDS or item.field in SETTLED_FIELDS
     )

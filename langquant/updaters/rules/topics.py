@@ -6,10 +6,11 @@
 import functools
 import itertools
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from langquant.language import lexicon, values
+from langquant.language import lexicon
 from langquant.language.grammar import read
 from langquant.language.lexicon import lemma
 from langquant.language.tagging import Token, tag
@@ -86,7 +87,7 @@ def clause_of(text: str, value: Value) -> str:
 @functools.lru_cache(maxsize=4096)
 def topic(text: str, without: str = "") -> Topic:
     """The topic of `text`, apart from its value with the key `without`."""
-    reading, tokens = read(text), tag(text, values.find(text))
+    reading, tokens = read(text), tag(text)
     units = {value.unit for value in reading.values if value.kind == "amount" and value.key == without}
     verbs = frozenset(lemma(token.word) for token in tokens if _acts(token))
     phrases, run, before = [], list[str](), ""
@@ -163,7 +164,7 @@ def _phrase(run: list[str], determiner: str, units: set[str]) -> Phrase:
     return Phrase(head, frozenset(named) - {head} - lexicon.SENTIMENT, determiner in ("a", "an", "another"))
 
 
-def _has_agent(tokens: list[Token]) -> bool:
+def _has_agent(tokens: Sequence[Token]) -> bool:
     """Whether someone changes or reports something: "my doctor raised the dose", but not "my son switched to Oak"."""
     return any(
         token.tag in ("verb", "noun") and lemma(token.word) in _AGENTIVE
