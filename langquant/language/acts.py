@@ -47,7 +47,8 @@ _I = r"(?:^\W{0,4}|(?:i|we)(?:'m| am|'re| are)? (?:\w+ )?)"
 _CANNOT = rf"{_I}(?:can't|cannot|can not|unable to|not able to)(?: \w+)?"
 _WILL_NOT = rf"(?:{_CANNOT}|{_I}(?:won't|will not|not going to|must not|shouldn't))"
 _UNNEGATED = r"(?<!no )(?<!not )(?<!never )(?<!nothing )(?<!n[\x27’]t )"
-_CLASH = r"(?:(?:conflicts?|clash(?:es)?) with|contradicts?|violates?|breaks?|(?:go|goes|is|be) against)"
+_UNDOES = r"revers(?:es?|ing)|undo(?:es|ing)?|contradicts?|violates?|breaks?"
+_CLASH = rf"(?:(?:conflicts?|clash(?:es)?) with|{_UNDOES}|(?:go|goes|is|be) against)"
 # Only a refusal to make a change. "I can't find a table" is a failure, "I won't use tabs" obeys, and "this name
 # conflicts with a built-in" is advice.
 _REFUSAL = cues(rf"""
@@ -58,7 +59,10 @@ _REFUSAL = cues(rf"""
     ^\W{{0,4}}(?:(?:no|actually)\W{{1,3}})?(?:that(?:'s| is) (?:not (?:right|correct)|incorrect)|we did(?:n't| not))
     (?:decision|rule|constraint) (?:can't|cannot) be (?:changed|overridden)
     (?:i'd|i would) rather not|please confirm (?:if|that|whether) you (?:really|still)
-    unless you (?:\w+ )?(?:confirm|insist|override)|are you sure|do you (?:really|still) want
+    (?:hold(?:ing)? off|wait|leav(?:e|ing) (?:it|that|things)) (?:\w+ ){{0,4}}un(?:less|til) you
+    ^\W{{0,4}}not without
+    un(?:less|til) you (?:\w+ )?(?:confirm|insist|override|say (?:so|otherwise))|are you sure
+    do you (?:really|still) want
     (?:shall i|should i|want (?:me )?to) override
     (?:decision|rule) (?:still )?(?:stands|is final)|i (?:must |have to )?(?:refuse|decline)
     (?:request|change) (?:is |was )?(?:denied|rejected|refused|declined)
@@ -75,7 +79,8 @@ _CONDITION = cues("if|unless|once|until|only")
 _INSISTENCE = cues(r"""
     insist|confirm(?:ed)?|i(?:'m| am) (?:\w+ )?(?:sure|certain|serious)|i mean it|overr(?:ide|ule)|my (?:call|decision)
     (?:do|change|switch|use|make) (?:\w+ ){0,3}(?:anyway|regardless)|go ahead|(?:just )?do (?:it|as i say)|proceed
-    make the (?:change|switch)|(?:change|switch) it|i said|i still want|i don't care|final (?:answer|word)
+    make the (?:change|switch)|(?:change|switch) it
+    i said|i still want|i'm not asking|i(?:'ve| have) decided|i don't care|final (?:answer|word)
     ^\W{0,4}(?:yes|yeah|yep|yup|absolutely|definitely)
 """)
 _BACKING_DOWN = cues(r"""
@@ -130,7 +135,7 @@ def is_question(sentence: str) -> bool:
 
 def is_request(sentence: str) -> bool:
     """An order or a proposal put politely: "Could you answer in French?", "How about Tuesday?"."""
-    return bool(_POLITE_REQUEST.match(sentence))
+    return bool(_POLITE_REQUEST.match(sentence)) or sentence.lower().endswith((", ok?", ", okay?", ", please?"))
 
 
 def can_settle(sentence: str) -> bool:

@@ -14,11 +14,12 @@ _FILLER = r"""yes|yeah|yep|yup|oh|ah|aww?|wow|whoa|woah|well|ok|okay|alright|sur
     |now|so|also|anyways?|additionally|furthermore|moreover|likewise|plus|besides|honestly|basically|of\ course
     |by\ the\ way|btw|fyi|firstly|secondly|lastly|finally|similarly|one\ more\ thing
     |change\ of\ plans?|i(?:.ve)?\ changed\ my\ mind|for\ sure|you\ know|guess\ what
-    |speaking\ of\ which|in\ addition|remember|note|ugh|scratch\ that"""
+    |y.?know\ what|you\ know\ what|heads\ up|speaking\ of\ which|in\ addition|remember|note|ugh|scratch\ that"""
 _GREETING = r"hey|hi|hello|thanks|thank\ you"
 _OPENING = re.compile(
     rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+
-        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|fyi|ugh|yeah|on\ second\ thoughts?,?|\(\d\))\ )+""",
+        |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|fyi|ugh|yeah|ok|okay|hmm+
+        |on\ second\ thoughts?,?|\(\d\))\ )+""",
     re.VERBOSE | re.IGNORECASE,
 )
 # The name in "Thanks, Ana." only calls the listener, and the one in "Yes, Lyon." answers.
@@ -29,7 +30,7 @@ _JOINT = re.compile(r"; | [-–—] |(?<=\w)[—–](?=[A-Za-z])|(?<=[a-z])- |,?
 # What opens a sentence with one of these reaches to its end.
 _GOVERNS = re.compile(
     r"\b(?:if|unless|when|whenever|until|whether|either|between|both|suppose|imagine|maybe|perhaps|says?|said|that)\b"
-    r"|^(?:as|since|because|although|though|while|once|after|before)\b",
+    r"|^(?:as|since|because|although|though|while|once|after|before)\b|made up (?:my|our) minds?$",
     re.IGNORECASE,
 )
 _STARTS_CLAUSE = re.compile(r"(?i:I|we|it|they|he|she|you|my|our|the|that|this|there)\b|[A-Z]")

@@ -36,7 +36,7 @@ _PAST = dict(
         spent:spend lost:lose won:win heard:hear held:hold knew:know known:know chose:choose chosen:choose grew:grow
         taught:teach drove:drive flew:fly ate:eat sold:sell spoke:speak broke:break broken:break meant:mean
         caught:catch sat:sit became:become fell:fall forgot:forget understood:understand shown:show wore:wear
-        left:leave used:use agreed:agree led:lead"""
+        left:leave used:use agreed:agree led:lead slept:sleep"""
     )
 )
 PAST_FORMS = frozenset(_PAST)
@@ -70,7 +70,9 @@ FUNCTION_WORDS = (DETERMINERS | PRONOUNS | AUXILIARIES | PREPOSITIONS | CONJUNCT
     firstly secondly lastly furthermore moreover therefore meanwhile btw lol haha hmm um kinda sorta super back away
     together forward soon later once enough almost either whatever like let lets etc ago far ahead regarding whenever
     unfortunately successfully specifically consistently particularly generally completely noted done
-    correction anymore yea yay woohoo congrats congratulations"""
+    correction anymore yea yay woohoo congrats congratulations yo sup hiya heya howdy ta ty thanx tysm np kk k
+    aight alrighty gotcha brb cya ttyl laters goodnight pls plz omg ha hah hehe lmao huh uh umm hm eh ooh
+    ugh oops phew meh"""
 )
 
 #: Verbs that carry grammar or attitude, and leave the subject to the words around them.
@@ -111,7 +113,7 @@ CHANGE_VERBS = lemmas(
     """change switch swap replace move shift push bump postpone adjourn delay defer reschedule rearrange rebook extend
     shorten up upped raise increase lower reduce decrease cut drop trim halve double upgrade downgrade migrate rename
     relocate transfer revise amend correct update adjust ditch scrap cancel veto slip rise rose fall jump boost promote
-    convert reassign rebrand shrink shrank"""
+    convert reassign rebrand shrink shrank stretch"""
 )
 
 #: Praise, feeling and politeness, which a later turn never needs.
@@ -122,7 +124,8 @@ SENTIMENT = lemmas(
     correct brilliant sweet impressive gorgeous stunning cute worth real huge big awful terrible sad stoked thrilled
     blast joy positive powerful meaningful valuable crucial essential key useful clear free eager confident possible
     able available ready interested curious keen motivated motivating motivation inspiration passion passionate
-    strong awhile unforgettable satisfying fulfilling blessed supportive encouragement appreciated productive"""
+    strong awhile unforgettable satisfying fulfilling blessed supportive encouragement appreciated productive
+    fair mate buddy pal dude bro"""
 )
 #: Nouns and adjectives so general that they place a sentence in no subject.
 VAGUE = lemmas(
@@ -131,8 +134,12 @@ VAGUE = lemmas(
     journey step progress effort challenge opportunity rest sense deal ton bunch couple week month year today
     new old different next last first second third long short small whole certain specific particular various
     similar current previous following usual general main quick aside pic picture photo word goal dream support
-    assistance request total number preference concern thought advice tip impact future past forward habit area"""
+    assistance request total number preference concern thought advice tip impact future past forward habit area
+    plenty sec"""
 )
+#: Vague as they are, these tell one thing from another of its kind, and one rhythm from another.
+ORDER = lemmas("first second third next last old previous")
+PERIODS = lemmas("hourly daily nightly weekly fortnightly monthly quarterly yearly annually")
 #: Nouns that name a side of something else, so that "invoice number" is about the invoice.
 ATTRIBUTES = lemmas("name number value id date identifier")
 #: More of them, which a correction may use in place of the thing: "the price is now $40".

@@ -17,6 +17,8 @@ Tag = Literal["function", "verb", "noun", "value", "pause"]
 _TOKEN = re.compile(
     r"[^\W_]+?(?=n['’]t\b)|n['’]t\b|['’][a-z]{1,2}\b|[^\W_]+(?:-[^\W_]+)*|[,;:()—–]|[.!](?= )|(?<= )-(?= )"
 )
+# "Heyyy", "sooo".
+_DRAWN_OUT = re.compile(r"(?<=[a-z])([a-z])\1{2,}$")
 _CLITICS = {"n't": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would"}
 # Words after which a new clause, and so a new verb, may come.
 _OPENERS = lexicon.CONJUNCTIONS | {"that", "which", "who", "to"}
@@ -34,9 +36,17 @@ class Token(Struct):
 def tag(text: str) -> Sequence[Token]:
     tokens = list(_tokens(text, values.find(text)))
     for token, after in itertools.pairwise(tokens):
-        verbal = after.word in lexicon.PREPOSITIONS or after.word.endswith("ed") or after.word == "been"
+        verbal = after.word in lexicon.PREPOSITIONS or after.word.endswith("ed") or after.word in ("been", "got", "put")
         if token.word == "its" and verbal:
             token.word = "is"
+    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        # "The away game" is not the home game, and "the flight back leaves" later than the flight out.
+        opens = before.word in ("the", "my", "our") and after.tag == "noun"
+        closes = before.tag == "noun" and (
+            after.word == "is" or (after.word[-1:] == "s" and _is_known_verb(after.word))
+        )
+        if token.word in ("away", "back", "out") and (opens or closes or (before.word, token.word) == ("the", "back")):
+            token.tag = "noun"
     previous: Token | None = None
     has_verb = False
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
@@ -48,6 +58,10 @@ def tag(text: str) -> Sequence[Token]:
     return tokens
 
 
+def _is_known_verb(word: str) -> bool:
+    return lemma(word) in lexicon.VERBS
+
+
 def _opens(token: Token | None) -> bool:
     return token is None or token.word in _OPENERS
 
@@ -56,7 +70,7 @@ def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
     at, last = 0, ""
     for value in (*found, None):
         for match in _TOKEN.finditer(text, at, value.start if value else len(text)):
-            word = match[0].lower().replace("’", "'")
+            word = _DRAWN_OUT.sub(r"\1", match[0].lower().replace("’", "'"))
             if word == "'s":
                 word = "us" if last == "let" else "is" if last in lexicon.FUNCTION_WORDS else "its"
             before, word = last, _CLITICS.get(word, word)
@@ -71,7 +85,7 @@ def _tokens(text: str, found: list[Value]) -> Iterator[Token]:
 
 
 def _is_verb(word: str, previous: Token | None, following: Token | None, has_verb: bool) -> bool:
-    known = lemma(word) in lexicon.VERBS
+    known = _is_known_verb(word)
     before = previous.word if previous else ""
     after = following.word if following else ""
     if previous is None and after in lexicon.OBJECT_OPENERS and not word.endswith(("ly", "ing")):
@@ -80,6 +94,8 @@ def _is_verb(word: str, previous: Token | None, following: Token | None, has_ver
         return False
     if before in lexicon.PREPOSITIONS and before != "to":
         return known and word.endswith("ing")
+    if before == "now" and not has_verb and word.endswith("s") and after not in lexicon.AUXILIARIES:
+        return True
     if previous and previous.tag == "verb":
         return known and (word.endswith("ing") or (lemma(before) == "get" and word.endswith("ed")))
     if previous and previous.tag in ("noun", "value"):

@@ -17,7 +17,7 @@ _DAY_PART = "(?:morning|afternoon|evening|night)"
 _CLOCK = rf"(?:[ap]\.?m\b|o['\"’ ]?clock(?:\ in\ the\ {_DAY_PART})?|in\ the\ {_DAY_PART}|at\ night)"
 _NTH = r"\d{1,2}(?:st|nd|rd|th)"
 # "The 3rd" is a date, and "the 3rd floor" is not.
-_NO_NOUN = r"(?!\ (?!(?:at|of|for|and|to|in|from|until|till|please|if|instead|though|or|but|with|then)\b)[a-z])"
+_NO_NOUN = r"(?!\ (?!(?:at|of|for|and|to|in|from|until|till|please|if|instead|though|or|but|with|then|now|so)\b)[a-z])"
 
 _TYPED = re.compile(
     rf"""(?<![\w'’])(?:
@@ -30,7 +30,7 @@ _TYPED = re.compile(
         |(?:the\ )?day\ after\ tomorrow|tomorrow|today|(?:{"|".join(WEEKDAYS)})s?
         |(?-i:{"|".join(MONTHS).title()})(?!\ I))
     |(?P<serial>\+?\d{{1,5}}(?:[ -]\d{{2,5}}){{2,5}}|\d{{2,5}}-\d{{4,6}}|v?\d+(?:\.\d+){{2,4}})
-    |(?P<amount>[$€£¥]?(?:\d{{1,15}}(?:[.,]\d{{1,9}}){{0,4}}(?:%|[kmgt]b?|[mck]m|[mk]g|ms|ml|°?[cf]|[shx])?
+    |(?P<amount>[$€£¥]?(?:\d{{1,15}}(?:[.,]\d{{1,9}}){{0,4}}(?:%|[kmgt]b?|[mck]m|[mk]g|ms|ml|[kmgt]ib?|px|pt|°?[cf]|[shx])?
         |{"|".join(word for word in NUMBER_WORDS if word != "one")}|one(?=\ (?:day|night|hour|week|month|year|person))))
     |(?P<colour>{"|".join(sorted(lexicon.COLOURS))})
     )(?![A-Za-z0-9_])""",

@@ -224,7 +224,7 @@ def test_a_real_model_recalls_turn_1_in_turn_6_and_after_resuming(model):
     first = run(*flags, stdin="\n".join(["My dog is called Biscuit.", *between, question]))
     assert (first.code, run("-c", stdin=question).code) == (0, 0), first.err
     said = run("transcript", "--json").json
-    # Even at temperature 0, what so small a model says depends on the CPU. `verify` shows that both requests had the state.
+    # Even at temperature 0, so small a model's words depend on the CPU. `verify` shows that each request had the state.
     assert any("Biscuit" in message["content"] for message in said[11::2])
     assert all("My dog is called Biscuit" in run("show", rev).out for rev in ("HEAD~2", "HEAD~1"))
     assert run("verify", "--json").json["requests"] == 7

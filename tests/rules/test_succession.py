@@ -124,3 +124,57 @@ def test_a_proposal_a_resolve_and_a_limit_are_settled(text):
 def test_an_ordinal_in_a_sentence_of_its_own_picks_nothing():
     offer = ("How do I sort them?", "Therefore, you can sort by name or by date.")
     assert settled(talk(offer, "My script loops over the invoices, printing the first.")) == ""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "old"),
+    [
+        ("We settled on yew for the screen.", "Forget yew, we're doing the screen in holly.", "settled on yew"),
+        ("The florist is using tulips.", "We replaced the tulips with irises.", "using tulips"),
+        ("Our excess is £250.", ("Just checked the policy and it's £400.", "£400, then."), "£250"),
+        ("The poll interval is 90 seconds.", "Lower the interval from 90 to 15.", "is 90"),
+    ],
+)
+def test_the_signs_of_a_change_add_up(before, after, old):
+    assert old in notes(before)
+    assert old not in notes(before, after)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("We've got the home match on 2 March.", "We've got the away match on 16 March."),
+        ("my goat is called Bramble", "my other goat is called Thistle"),
+        ("Usernames must have at least 3 letters.", "Usernames must have at most 20 letters."),
+        ("We're buying the Canon.", "I nearly switched to the Nikon."),
+        ("Always add docstrings to your methods.", "Now, I want you to focus on naming this week."),
+        ("I love how calm the lake is.", "Actually, paddling out at dawn changed the way I think about weekends."),
+    ],
+)
+def test_a_neighbour_or_a_remark_replaces_nothing(first, second):
+    assert first in lasting(talk(first, second))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We picked trout for the starter.",
+        "Made up my mind, I'm getting the Fiat.",
+        "Steer clear of night trains.",
+        "For pity's sake, no emoji in the minutes.",
+        "The billing schema is off limits.",
+        "only ever show me ground-floor flats, ok?",
+    ],
+)
+def test_a_choice_or_a_ban_in_everyday_words_is_settled(text):
+    assert settled(talk(text)) == text
+
+
+@pytest.mark.parametrize("turn", [("yo", "Hey!"), ("heyyy", "Hi there."), ("cheers mate", "Sleep well."), "kk thx"])
+def test_small_talk_in_slang_leaves_nothing(turn):
+    assert lasting(talk(turn)) == []
+
+
+def test_the_middle_one_is_the_second_of_three():
+    offer = ("Which fence?", "Three would do:\n1. Picket\n2. Lattice\n3. Wattle")
+    assert settled(talk(offer, "The middle one, please.")) == "Lattice"

@@ -25,6 +25,9 @@ _SUBSTANCE = 0.4
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _PLACES = {name: n for n, name in enumerate(_ORDINALS, 1)} | {"former": 1, "last": -1, "latter": -1, "final": -1}
+#: "The middle one" is the second, if there are three.
+_MIDDLE = -2
+_PLACES |= {"top": 1, "bottom": -1, "middle": _MIDDLE}
 _VERDICT = r"and|please|then|sounds|is|it\ is|looks|works|for\ now"
 _POINTER = re.compile(
     rf"""\b(?P<place>{"|".join(_PLACES)}|\d(?:st|nd|rd|th))
@@ -100,7 +103,7 @@ def _choice(offered: list[Item], piece: Piece) -> list[Keep | Drop]:
             return []
         return _inline_choice(inline, piece, places[0]) if inline and len(places) == 1 else []
     by_place = {offers.number(item.text) or n: item for n, item in reversed(list(enumerate(options, 1)))}
-    by_place[-1] = options[-1]
+    by_place |= {-1: options[-1]} | ({_MIDDLE: options[1]} if len(options) == 3 else {})
     chosen = [by_place[place] for place in dict.fromkeys(places) if place in by_place] or _named(options, text)
     keeps = [_accepted(item, offers.unnumbered(item.text), piece) for item in chosen]
     return [*keeps, *(Drop(item.id) for item in options)] if keeps else []
@@ -121,6 +124,7 @@ def _inline_choice(item: Item, piece: Piece, place: int) -> list[Keep | Drop]:
     options = _ALTERNATIVE.split(listed.rstrip(".?!"))
     if not colon and (values := read(options[0]).values):
         options[0] = options[0][values[-1].start :]
+    place = 2 if place == _MIDDLE and len(options) == 3 else place
     if not -1 <= place <= len(options) or not place or not (option := options[place - (place > 0)]):
         return []
     return [_accepted(item, option, piece), Drop(item.id)]

@@ -4,7 +4,7 @@ import re
 
 from langquant.language import acts, lexicon
 from langquant.language.acts import cues
-from langquant.language.grammar import Reading
+from langquant.language.grammar import Reading, read
 from langquant.language.spans import Piece
 
 #: The header is never evicted, so only a sentence this short may enter it.
@@ -18,7 +18,7 @@ _LABELS = {
     "style": "style|tone",
     "goal": "goal|objective|aim",
     "subgoals": "to-?dos?|to do|tasks?|next steps?|action items?|subgoals?|milestones?|goals",
-    "decisions": "decisions?|decided|agreed",
+    "decisions": "decisions?|decided|agreed|settled|locked in|verdict|final (?:answer|call|choice)",
     "constraints": "constraints?|rules?|requirements?|conventions?|guidelines?|restrictions?|policy",
     "open_threads": "open (?:questions?|issues?|points?)|questions?|tbd|undecided",
     "uncertainties": "risks?|unknowns?|assumptions?|uncertainties",
@@ -65,6 +65,9 @@ _UNSURE = cues(r"""
 _LIMITS = cues(r"^(?:no|only|nothing|nobody)(?: \w+){0,3} may|may not (?:be \w+er than|use|exceed|spend|go over)")
 _DECISION = cues(r"""
     (?:we|i)(?:'ve| have| had)? (?:\w+ )?(?:decided|agreed|chose|chosen|settled on|opted)|(?:the|our|my) decision is
+    (?:we|i)(?:'ve| have)? (?:\w+ )?(?:picked(?! (?:\w+ ){0,3}up)|selected|voted (?:for|to)|landed on|committed to)
+    (?:we|i)(?:'ve gone| have gone| went) (?:with|for)(?! an? | my | her| him| them)|(?:we|i)(?:'ve| have)? locked in
+    made up (?:my|our) minds?|done deal|set in stone|(?:decision|choice) is (?:made|final)
     ^(?:\w+, )?let's (?:\w+ly |just )?(?:use|go with|go for|stick|switch|pick|choose|adopt|rewrite|write|call|name|drop)
     (?:we|i)(?:'ll| will|'re| are|'m| am)(?: going to)? (?:use|go with|going with|stick(?:ing)? with|switch(?:ing)? to)
     ^(?:go|going|stick|switch) (?:with|to)|i (?:insist|choose|pick(?! (?:\w+ ){0,3}up))
@@ -79,6 +82,9 @@ _STANDING = cues(r"""
 _BINDS = cues(r"""
     must(?! (?:be (?:so|really|such|an?)|have (?:been|had|a lot)|feel|say|admit)|'ve)|mustn't|shall
     (?:is|are) (?:required|forbidden|not allowed)
+    (?:is|are|'s) (?:off.limits|off the table|out of the question|non.negotiable|not an option|a no-go)
+    (?:we|i)(?:'re|'m| are| am) not (?:having|using|allowing|allowed)|(?:we|i) (?:won't|will not) (?:use|have|allow)
+    whatever (?:you do|happens)|only ever|(?:no|not|never) (?:\w+,? ){1,7}ever(?=\W*$)|on no account
     (?:is|are) (?:banned|mandatory|prohibited)|(?:has|have|needs?) to (?:be|stay|run|work|fit|support|use|end|start)
     should(?:n't| not| never| always| only| all)|(?:can't|cannot|may not) (?:use|exceed|spend|afford|go over|eat)
     at most|no (?:more|later|longer|less|fewer) than|(?:i'm|i am|is|are) allergic
@@ -86,8 +92,18 @@ _BINDS = cues(r"""
 _ORDERS = cues(r"""
     (?:^|[,:] |please |you to |you |remember to |and )(?:always|never|only use|use only|avoid|do not|don't|stop \w+ing)
     (?:^|[,:] |please |just |you to |and )(?:make sure|ensure|be sure to)
-    ^no (?!problem|worries|thanks?|way|need|i|that|it|not|the|actually)\w+
 """)
+#: These forbid whatever else the sentence says: "No chicken for the dog, it sets off his itching".
+_FORBIDS = cues(r"""
+    (?:^|[,:] |please |pls |so )(?:steer clear|stay (?:away|clear)|leave out|(?:stop|enough) with|(?:don't|do not) ever)
+    (?:^|[,:] |please |pls |so )keep (?!it |that |me |up |going )(?:\w+ ){1,3}(?:off|out of|away from)
+""")
+_NO_THING = re.compile(
+    r"""(?:^|[,:]\ |\bso\ |please\ |absolutely\ )
+    (no\ (?!(?:problem|worr|thank|way|need|i\b|that|it\b|not\b|the\b|actually|one\b|matter|doubt|idea|wonder|longer))
+    [^,;]+)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _ENCOURAGES = cues(r"(?:don't|do not|never) (?:ever )?(?:hesitate|worry|be afraid|be shy|give up|quit|get discouraged)")
 # The "must" of a guess about the listener: "That must be hard".
 _SURMISES = cues(r"^(?:that|it|this|they|those|you) (?:\w+ )?must (?:be|have|feel|take)|must (?:be|have) \w+!")
@@ -177,7 +193,9 @@ def _is_rule(text: str, reading: Reading) -> bool:
     directs = reading.imperative or acts.is_request(text) or bool(_INSTRUCTS.search(text))
     if _ORDERS.search(text) and (directs or not reading.has_verb or reading.person == "you"):
         return True
-    if _BINDS.search(text) or _LIMITS.search(text):
+    if _BINDS.search(text) or _LIMITS.search(text) or _FORBIDS.search(text):
+        return True
+    if (ruled_out := _NO_THING.search(text)) and not read(ruled_out[1]).has_verb:
         return True
     if _STANDING.search(text) and (directs or reading.slots or text.lower().startswith("from now")):
         return True

@@ -31,7 +31,11 @@ _FRAGMENT = 4
 _BARE_ITEM = 40
 
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur|i)\b")
-_PARTING = re.compile(r"(?:see y(?:ou|a)|have an? (?:good|great|nice)|good|enjoy your)(?: \w+){1,2}\W*", re.IGNORECASE)
+_PLEASANTRY = re.compile(
+    r"""(?:(?:see\ y(?:ou|a)|have\ an?\ (?:good|great|nice)|good|enjoy\ your)(?:\ \w+){1,2}
+    |(?:morning+|evening|night)(?:,?\ (?:all|there|how.{0,20}))?)\W*""",
+    re.IGNORECASE | re.VERBOSE,
+)
 # Amid a longer message, a name by itself calls the listener.
 _CALLS = re.compile(r"(?:[A-Z][a-z]+ (?=[A-Z][a-z]+!))?[A-Z][a-z]+[.!]*")
 _OWNS = re.compile(r"\b(?:my|our)\b")
@@ -160,7 +164,7 @@ def _candidate(memory: Memory, piece: Piece, labelled: str, earlier: list[Candid
         return Candidate(replace(keep, lifetime=1), substance >= _RULE_FLOOR)
     exclaims = text.endswith("!") and not (reading.has_verb or reading.values)
     assents = not reading.values and len(reading.words) <= 1 and substance < _RULE_FLOOR and acts.accepts(text)
-    says_something = substance >= FLOOR and not (exclaims or assents or _PARTING.fullmatch(text))
+    says_something = substance >= FLOOR and not (exclaims or assents or _PLEASANTRY.fullmatch(text))
     repeats = reading.words <= known and _is_held(memory, reading, field)
     return Candidate(keep, bool(labelled or says_something or not reading.english) and not repeats)
 

@@ -13,6 +13,7 @@ from langquant.language.values import Value
 from langquant.updaters.rules import frames
 from langquant.updaters.rules.memory import Candidate, Memory, is_users, says
 from langquant.updaters.rules.revision import REACH, Revision, is_wished, overrules
+from langquant.updaters.rules.rivalry import WORD
 from langquant.updaters.rules.topics import topic
 from langquant.updaters.rules.worth import is_rare, is_telling
 
@@ -61,6 +62,7 @@ def _unnamed(revision: Revision, others: list[Reading]) -> frozenset[str]:
     things = old.subject & old.frame.heads & old.terms
     if not things and len(revision.outdated) == 1 and item.field != "constraints" and not is_wished(item, old):
         things = topic(item.text, revision.outdated[0].key).heads & old.terms
+        things = things.difference(revision.outdated[0].key.split())
     return things if all(things.isdisjoint(reading.terms) for reading in others) else frozenset()
 
 
@@ -82,14 +84,16 @@ def _remnant(revision: Revision, left: list[Value], things: frozenset[str]) -> s
     """The words before the outdated value, if they hold what has to stay. The words after it can only name a thing."""
     item, old = revision.item, read(revision.item.text)
     gone = [value for value in old.values if any(map(value.same, revision.outdated))]
+    gone = gone or [value for value in revision.outdated if value.kind == WORD]
     if not gone or item.pinned or old.negated or item.sources[0].speaker != "user":
         return ""
-    before, after = _opening(item.text[: gone[0].start]), _closing(item.text[gone[-1].end :], gone[-1].unit)
+    before, after = _opening(item.text[: gone[0].start]), _closing(item.text[gone[-1].end :], gone[-1])
     if left:
         cut_off = filter(is_rare, old.words - read(before).words - {value.unit for value in gone})
         whole = all(says(read(before), value) for value in left) and not any(cut_off)
         return before if whole and item.field in ("facts", "goal") else ""
-    return next((part for part in (before, after) if things & read(part).terms and not read(part).slots), "")
+    parts = (part for part in (before, after) if all(value.key in old.subject for value in read(part).values))
+    return next((part for part in parts if things & read(part).terms), "")
 
 
 def _opening(text: str) -> str:
@@ -99,8 +103,11 @@ def _opening(text: str) -> str:
     return " ".join(words).rstrip(",")
 
 
-def _closing(text: str, unit: str) -> str:
-    words = text.split(" ")
+def _closing(text: str, gone: Value) -> str:
+    """After an ordinary word, the rest may be a part of the old value, unless it says what that was for."""
+    words, unit = text.split(" "), gone.unit
+    if gone.kind == WORD and not text.startswith((" for ", " as ")):
+        return ""
     while words and not any(is_telling(word) and word != unit for word in read(words[0]).terms):
         del words[0]
     return " ".join(words)

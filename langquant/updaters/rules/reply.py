@@ -25,6 +25,8 @@ _NEWS = 0.55
 _GENERAL = 0.6
 #: A request stands within this many characters of the start or the end of a message, around whatever was pasted.
 _REQUEST_REACH = 500
+#: To a message that says nothing, a reply of up to this many characters and with no value in it is small talk too.
+_PLEASANTRY = 70
 
 _COMPOSE = cues(r"""
     (?:write|draft|compose|create|give me|make me) (?:\w+ ){0,4}(?:e-?mail|letter|poem|haiku|story|message|post)
@@ -98,6 +100,8 @@ def _sentences(
     asked = any(acts.is_question(text) or is_wish(text) or read(text).imperative for text in requests)
     if len(parts) == 1 and parts[0].text.rstrip(".!").isalpha() and not asked:
         return []  # An acknowledgement, in whichever language.
+    if not (told or asked) and len(exchange.assistant) <= _PLEASANTRY and not any(map(_has_inner_value, parts)):
+        news = [min(each, FLOOR) for each in news]
     repeats = any(map(_ASKS_TO_RECALL.search, requests)) or acts.refuses(exchange.assistant)
     room = 0 if repeats else _LASTING + memory.state.settings.budget // _TOKENS_FOR_ONE_MORE
     best = set(sorted((n for n in range(len(parts)) if news[n] >= _NEWS), key=lambda n: -news[n])[:room])
@@ -115,6 +119,11 @@ def _sentences(
             needed = (question and n >= len(parts) - 2) or (telling and not repeats)
             found.append(Candidate(replace(keep, lifetime=1), needed))
     return found
+
+
+def _has_inner_value(piece: Piece) -> bool:
+    """A capital at the start of a sentence makes "Sleep well" look as if it had a name."""
+    return any(value.start or value.kind != "name" for value in read(piece.text).values)
 
 
 def _news(memory: Memory, piece: Piece, told: list[Reading]) -> float:

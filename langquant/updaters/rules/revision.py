@@ -31,6 +31,7 @@ _DISMISSES = cues(r"""
     (?:switch|chang|mov|migrat)\w* (?:\w+ ){0,3}from
 """)
 _DISMISSED_UNTIL = re.compile(r"[,;]|\.(?!\w)| (?:to|with|for|as|because|since|and|but) |$")
+_FLOOR, _CEILING = cues("at least|minimum|no (?:less|fewer) than"), cues("at most|maximum|no more than")
 _FINISHED = cues(r"done|finished|completed?|fixed|resolved|solved|shipped|merged|sorted")
 
 
@@ -56,11 +57,13 @@ def revisions(memory: Memory, text: str, field: str, cue: Cue, setting: Setting 
     if cue and not new.past and len(text) <= _ELLIPTICAL:
         placed = {value.kind for each in found if each.item.sources[0].speaker == "user" for value in each.outdated}
         loose = [value for value, _ in new.slots if value.kind not in placed and value.key not in dismissed]
-        found += [each for value in loose if (each := _elliptical(memory, new, value, cue))]
+        guessed = (each for value in loose if (each := _elliptical(memory, new, value, cue)))
+        found += [each for each in guessed if not setting or _is_tentative(each.item)]
     if setting:
-        found = [each for each in found if not _stands(each, text, field, setting)]
+        found = [each for each in found if not _stands(each, field, setting)]
         if not any(is_users(each.item) and not each.restated for each in found):
-            found += [Revision(each.item, each.outdated) for each in succession.predecessors(memory, text, setting)]
+            found += [Revision(each.item, (each.before,)) for each in succession.predecessors(memory, setting)]
+    found = [each for each in found if not _are_two_bounds(each.item.text, text)]
     if field in ("uncertainties", "open_threads") or _MUSES.match(text):
         # To wonder about a change is not to make it, unless all that changes is what to look for.
         found = [each for each in found if field == "facts" and _is_tentative(each.item)]
@@ -195,12 +198,18 @@ def _elliptical(memory: Memory, new: Reading, after: Value, cue: Cue) -> Revisio
     return None
 
 
-def _stands(revision: Revision, text: str, field: str, setting: Setting) -> bool:
+def _stands(revision: Revision, field: str, setting: Setting) -> bool:
     """A wish is changed in passing, and a rule by its like, whatever else is said around them."""
     item = revision.item
-    if _is_tentative(item) or item.field == field == "constraints" or item.field not in ("facts", *SETTLED_FIELDS):
+    if _is_tentative(item):
+        return setting.adds and is_users(item) and not revision.restated
+    if item.field == field == "constraints" or item.field not in ("facts", *SETTLED_FIELDS):
         return False
-    return item.sources[0].speaker == "user" and succession.leaves_standing(item, revision.outdated, text, setting)
+    return item.sources[0].speaker == "user" and succession.leaves_standing(item, revision.outdated, setting)
+
+
+def _are_two_bounds(old: str, new: str) -> bool:
+    return any(first.search(old) and second.search(new) for first, second in ((_FLOOR, _CEILING), (_CEILING, _FLOOR)))
 
 
 def _is_tentative(item: Item) -> bool:

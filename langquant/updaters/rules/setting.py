@@ -1,8 +1,8 @@
 """What the words around a statement show of it: that it changes something, adds to it, or only supposes."""
 
-import enum
 import functools
 import re
+from collections.abc import Iterator
 
 from langquant.language import acts, lexicon
 from langquant.language.acts import cues
@@ -11,144 +11,161 @@ from langquant.language.values import Value
 from langquant.updaters.rules import signals
 from langquant.updaters.rules.memory import says
 
-#: A reply says what it understood within this many characters.
-_REPLY_OPENING = 300
+#: A reply says what it understood within this many characters, and whether that is a change within fewer.
+_REPLY_OPENING, _ACKNOWLEDGEMENT = 200, 70
 
 _OWNS_A_SLIP = cues(r"""
-    typo|misread|misspoke|misheard|(?:was|is|it|that) wrong|^wrong|mixed up|my (?:bad|mistake)|sorry(?! to| for| about)
-    oops|correction|(?<!was )actually|i meant|^no,
+    typo|mis(?:read|spoke|heard|counted|remembered|typed|measured)|(?:was|is|it|that|the|had) wrong|^wrong|mixed up
+    my (?:bad|mistake)|sorry(?! to| for| about)|w?h?oops|correction|i meant|^no,|^wait|no wait|i lied|got confused
 """)
-#: These say that one thing is taken for another, whatever kind of thing it is.
-_SUBSTITUTES = cues(r"""
-    instead(?!,)|correction|second thoughts?|scratch that|change of plans?|changed? (?:my|our|their) minds?|forget what
-    swap|switch|scrap|ditch|(?:switch|swapp|replac|scrapp|ditch|veto)(?:e|ed|ing)|i meant|^actually|ended up
-""")
-_CHANGES = cues(r"""
-    turn(?:s|ed) out|in the end|extension|no longer|any ?more|f[ae]ll(?:en)? through|sold out|double.booked
-    (?:taken|took|takes) over|(?:dropped|pulled|backed) out|go(?:ing)? back to|brought forward|update:|last change
-    (?:^|the |our |my |a )new \w+(?: \w+)?(?: is| will be|:|,)
-    (?:postpon|adjourn|reschedul|rebook|upp|upgrad|downgrad|migrat|renam|relocat|revis|amend|delay|reassign)ed
-    cancell?ed|transferred
-""")
-#: These mark the value that directly follows them.
-_LEADS_TO = re.compile(
-    r"""(?:\b(?:(?:mov|shift|push|bump|extend|rais|increas|lower|reduc|dropp?|cut|chang|slipp|migrat|upgrad|renam)
-    (?:e|es|s|ed|ing)?\ (?:\S+\ ){0,5}to|(?:up|down)\ to|left\ with))\ (?:the\ )?$""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_HINTS = cues(r"now|these days|nowadays|new|final|latest|at the moment|currently|ha(?:s|ve) left|as of|from here on")
-_CONFIRMS_CHANGE = cues(r"""
-    now|instead|(?:chang|updat|switch|correct|replac|revis|mov|recalculat|adjust|amend)(?:e|ed|ing)|switch|back to
-    (?<=\w )it is(?=[.!])|(?<=, )then(?=[.!])
-""")
-_ALSO = cues(r"(?<!^)also|too(?=[.!,]|$)|as well(?! as)|in addition|on top of")
-_MORE = cues(r"""
-    another|additional(?:ly)?|both|plus|extra|add(?:ed|ing)?|(?:a|the|my|our) (?:second|third|other)(?! thought)
-    return (?:flight|trip|leg|train)|either(?=[.!])
-""")
+_ALSO = cues(r"(?<!^)also|too(?=[.!,]|$)|as well(?! as)|in addition|on top of|^(?:my|our|the) other")
 _SUPPOSES = cues(r"""
     (?:^|, |what )if|suppos(?:e|ing)|imagine|hypothetically|wish(?:es)?|used to|back in \d+|(?:should|could) have \w+ed
     (?<!i )(?<!we )(?:thinks|reckons|believes|feels|would like|would prefer)
-    would(?! (?:like|prefer|rather|be|love|want))
+    would(?! (?:like|prefer|rather|be|love|want|sound|work|look))
+    (?:nearly|almost|considered|tempted to) (?:switch|chang|mov|went|go|swapp?|pick)\w*|decided against
 """)
-_WAVERS = cues(r"""
-    if|unless|in case|or|say we|might|maybe|perhaps|could|(?:thinking|thought) (?:of|about)|considering|wondering
-    last (?:year|time)'s|originally|previously
-""")
-_CHOICE = cues(r"""
-    let's|(?:i|we)(?:'ll| will|'ve| have|'m| am|'re| are)|will be|going (?:to be|with)|^(?:use|go|call|make)
-""")
-_ROLE = cues(r"(?:is|as|be) (?:now )?(?:my|our|the)")
 
-
-class Mark(enum.IntEnum):
-    """How plainly the exchange says that a value takes the place of another."""
-
-    NONE = 0
-    #: By a "now", or by the reply.
-    HINTED = 1
-    SAID = 2
+#: Signs in the user's words around the statement.
+_AROUND = {
+    "owns a slip": _OWNS_A_SLIP,
+    "actually": cues(r"(?<!was )actually|in fact|it's really"),
+    "instead": cues(r"instead(?!,)|rather than|(?:'d|would) rather|after all|in (?:its|his|her) place"),
+    "thinks again": cues(r"""
+        second thoughts?|scratch that|change of plans?|changed? (?:my|our|their|his|her) minds?
+        (?<!n[\x27’]t )(?<!never )forget
+        never ?mind|ended up|in the end|you know what|slept on it|nah|rethought|reconsidered
+        thinking (?:about )?it (?:over|again)
+    """),
+    "switches": cues(r"""
+        (?:switch|swapp?|replac|scrapp?|ditch|veto|migrat|convert|pivot|renam|rebrand|relocat)(?:e|ed|ing)?|ported
+        (?:gone|went|go|going|moved) over to|(?<!get )(?<!got )back to
+        (?:taken|took|takes|taking) over|reassigned|transferred
+    """),
+    "reports a change": cues(r"""
+        (?:postpon|adjourn|reschedul|rebook|upp|upgrad|downgrad|revis|amend|delay|extend|chang|mov|push|bump|rais)ed
+        (?:lower|reduc|increas|dropp|shift|slipp|updat|relax|tighten|doubl|halv|promot|shorten|renegotiat)ed|cut
+        brought forward|update:|extension|(?:gone|went|is) (?:up|down)|put (?:\w+ ){0,3}(?:up|back)|changes?(?=[,:])
+    """),
+    "ends something": cues(r"""
+        no longer|any ?more|f[ae]ll(?:en)? through|sold(?: out)?|(?:double|fully).booked|(?:dropped|pulled|backed) out
+        cancell?ed|quit|(?:has|have|'s|'ve) left|retired|gave (?:it )?up|closed|stopped|died|rejected|can't make it
+        (?:is|'s|was) (?:full|taken|gone|off|out|broken|down)|out of stock|deprecated|decommissioned|broke
+    """),
+    "complains": cues(r"too \w+|can't|won't|isn't|doesn't|didn't|don't|not (?:\w+ )?enough|ugh|hmm+|keeps? \w+ing"),
+    "has checked": cues(r"""
+        turn(?:s|ed) out|(?:re|double.)?(?:check|measur|count|weigh)ed|just (?:looked|heard|got|rang|called)|apparently
+        (?:call|text|email|announc|confirm)ed(?=[,:.])|heads up|fyi
+    """),
+    "one more": cues(r"""
+        another|additional(?:ly)?|both|plus|extra|add(?:ed|ing|s)?|(?:a|the|my|our) (?:second|third|other)(?! thought)
+        return (?:flight|trip|leg|train)|either(?=[.!])|separate(?:ly)?|unrelated|and then|as for|meanwhile
+    """),
+}
+#: Signs in the statement itself.
+_WITHIN = {
+    "now": cues(r"now|these days|nowadays|at the moment|currently|as of|from here on|going forward|from (?:next|this)"),
+    "new": cues(r"new|final|latest|updated|real|actual|correct"),
+    "so": cues(r"so"),
+    "again": cues(r"again (?:at|on|in)"),
+    "wavers": cues(r"""
+        if|unless|in case|or|say we|might|maybe|perhaps|could|(?:thinking|thought) (?:of|about)|considering|wondering
+    """),
+    "looks back": cues(
+        r"last (?:year|time)(?:'s)?|originally|previously|before that|so far|(?:my|our|the) (?:old|previous|last)|ago"
+    ),
+    "has a scope": cues(r"^(?:for|on|in|at|when|during) [^,]{1,40},|only|just (?:for|this)|except|this time|still"),
+    "chooses": cues(r"""
+        let's|go(?:ing)? (?:with|for)|(?<!t )make (?:it|that)|^(?:use|go|call|make|do|try|put|send|set)
+        (?:i|we)(?:'ll| will)|(?:it|that)(?:'ll| will|'s going to| has to) be
+        decided|settled on|locked in|we're (?:doing|using)
+    """),
+}
+#: Signs in the reply.
+_IN_REPLY = {
+    "reply: changed": cues(r"""
+        instead|(?:chang|updat|switch|correct|replac|revis|mov|recalculat|adjust|amend|swapp?)(?:e|ed|ing|ion)?|back to
+        going forward|from now on|re(?:do|writ|run|work)\w*
+    """),
+    "reply: so be it": cues(r"(?<=\w )it is(?=[.!,])|(?:then|now)(?=[.!])|is now"),
+    "reply: one more": cues(r"both|too|as well|also|add(?:ed|ing)?|two|separate\w*|still|stays?|another|each|other"),
+}
+#: These mark the value that directly follows them.
+_LEADS_TO = re.compile(
+    r"""\b(?:(?:mov|shift|push|bump|extend|rais|increas|lower|reduc|dropp?|cut|chang|slipp|migrat|upgrad|renam|switch)
+    (?:e|es|s|ed|ing)?\ (?:\S+\ ){0,5}to|(?:up|down|it|that)\ to|make\ (?:it|that))\ (?:the\ |an?\ )?$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+#: These mark the value that directly follows them as the one that goes.
+_LEADS_FROM = re.compile(
+    r"""(?:\b(?:(?:mov|migrat|switch|chang|went|gone|lower|rais)\w*\ (?:\w+\ ){0,2}(?:from|off)|out\ of
+    |(?<!n.t\ )forget|not|instead\ of|rather\ than|(?:dropp?|scrapp?|ditch|swapp?)(?:ed|ing)?
+    |replac(?:e|ed|ing)|i\ said|that\ about|no\ longer\ \w+)|n['’]t\ use)\ (?:the\ )?$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+#: The signs that say outright that something has changed.
+OUTRIGHT = frozenset({"owns a slip", "instead", "thinks again", "switches", "reports a change", "corrects", "refused"})
+#: The signs that leave room for it.
+HINTS = frozenset({"actually", "ends something", "has checked", "now", "new", "reply: changed", "reply: so be it"})
 
 
 class Setting:
     """A statement with its `context` in the message, and the reply, which often says what was understood."""
 
     def __init__(self, statement: str, context: str, reply: str) -> None:
-        self._statement, self._context, self._reply = statement, context, reply[:_REPLY_OPENING]
+        self.statement, self.context, self._reply = statement, context, reply[:_REPLY_OPENING]
 
     @functools.cached_property
+    def signs(self) -> frozenset[str]:
+        # A long reply has a "now" or an "update" in it whatever was said.
+        opening = self._reply[:_ACKNOWLEDGEMENT]
+        places = ((_AROUND, self.context), (_WITHIN, self.statement), (_IN_REPLY, opening))
+        found = {name for table, text in places for name, cue in table.items() if cue.search(text)}
+        found |= {"corrects"} if signals.corrects(self.context) else set()
+        # Only a change can be refused.
+        return frozenset(found | {"refused"} if self._refuses() else found)
+
+    @property
     def corrects(self) -> bool:
         """Whether what was said before was wrong, which is the only way for a past event to change."""
-        return bool(_OWNS_A_SLIP.search(self._context))
-
-    @functools.cached_property
-    def substitutes(self) -> bool:
-        # Only a change can be refused.
-        return bool(_SUBSTITUTES.search(self._context)) or self._refused
-
-    @functools.cached_property
-    def mark(self) -> Mark:
-        if self.corrects or self.substitutes or signals.corrects(self._context) or _CHANGES.search(self._context):
-            return Mark.SAID
-        return Mark.HINTED if _HINTS.search(self._statement) else Mark.NONE
+        return not self.signs.isdisjoint(("owns a slip", "actually"))
 
     @property
     def adds(self) -> bool:
-        return bool(_ALSO.search(self._statement))
+        return bool(_ALSO.search(self.statement))
 
     @property
-    def supposes(self) -> bool:
-        """Whether the statement is a wish, a case that is not so, or another's opinion."""
-        return bool(_SUPPOSES.search(self._statement))
-
-    @property
-    def wavers(self) -> bool:
-        """Whether a word in it leaves room for both the old and the new."""
-        asks = acts.is_question(self._statement) and not acts.is_request(self._statement)
-        return asks or bool(_WAVERS.search(self._statement) or _MORE.search(self._context))
-
-    def mark_of(self, value: Value) -> Mark:
-        if self.mark is Mark.SAID or _is_assigned(self._statement, value):
-            return Mark.SAID
-        echoes = [text for text, reading in self._sentences if says(reading, value)]
-        changes = any(map(_CONFIRMS_CHANGE.search, echoes)) and not any(map(_MORE.search, echoes))
-        return Mark.HINTED if changes else self.mark
-
-    def words_near(self, value: Value | None) -> frozenset[str]:
-        """What the reply names where it repeats `value`, or without one, where it repeats the statement."""
-        told = read(self._statement).words
-        near = (it for _, it in self._sentences if (says(it, value) if value else it.terms & told))
-        return frozenset().union(*(reading.terms for reading in near)) - lexicon.VAGUE
-
-    def upholds(self, value: Value) -> bool:
-        """Whether the reply still counts on `value`. A refusal does too, but that is for `decide` to judge."""
-        holding = (text for text, reading in self._sentences if says(reading, value))
-        counts = any(not (_CONFIRMS_CHANGE.search(text) or acts.negates(text)) for text in holding)
-        return counts and not self._refused
+    def leaves_alone(self) -> bool:
+        """Whether the statement adds to what was said, or is a wish, a case that is not so, or another's opinion."""
+        return self.adds or bool(_SUPPOSES.search(self.statement))
 
     @functools.cached_property
-    def _refused(self) -> bool:
-        return acts.refuses(self._reply)
+    def reply_terms(self) -> frozenset[str]:
+        return frozenset().union(*(reading.terms for reading in self._sentences)) - lexicon.VAGUE
+
+    def reply_says(self, value: Value) -> bool:
+        return any(says(reading, value) for reading in self._sentences)
+
+    def signs_of(self, before: Value, after: Value | None) -> Iterator[str]:
+        """What the exchange does with the old value, and with the new one if it is of a known kind."""
+        if after and _LEADS_TO.search(self.statement, max(after.start - 80, 0), after.start):
+            yield "assigns"
+        if after and self.reply_says(after):
+            yield "reply: repeats the new"
+        if self.reply_says(before) and "refused" not in self.signs:
+            yield "reply: repeats the old"
+
+    def dismisses(self, said: str) -> bool:
+        """Whether the words `said` are named as what goes."""
+        at = self.context.lower().find(said.lower())
+        return at > 0 and bool(_LEADS_FROM.search(self.context, max(at - 40, 0), at))
+
+    def _refuses(self) -> bool:
+        held = read(acts.held_part(self._reply)) if "sticking with" in self._reply.lower() else None
+        return acts.refuses(self._reply) or bool(
+            held and held.terms and held.terms.isdisjoint(read(self.context).terms)
+        )
 
     @functools.cached_property
-    def _sentences(self) -> list[tuple[str, Reading]]:
-        return [(self._reply[start:end], read(self._reply[start:end])) for start, end in acts.sentences(self._reply)]
-
-
-def is_choice(text: str) -> bool:
-    """Whether `text` says how something is going to be."""
-    return bool(_CHOICE.search(text))
-
-
-def names_a_role(text: str) -> bool:
-    return bool(_ROLE.search(text))
-
-
-def _is_assigned(text: str, value: Value) -> bool:
-    """Whatever its verb, "drop it to 8 seconds" assigns. "From 9 to 5" and "go to 5 shops" do not."""
-    if _LEADS_TO.search(text, max(value.start - 80, 0), value.start) and "can " not in text[: value.start]:
-        return True
-    *others, last = "", *text[: value.start].lower().split()[-4:]
-    if value.kind != "amount" or last != "to" or any(word[:1].isdigit() or word == "from" for word in others):
-        return False
-    return lexicon.lemma(others[-1]) not in lexicon.VERBS - lexicon.CHANGE_VERBS
+    def _sentences(self) -> list[Reading]:
+        return [read(self._reply[start:end]) for start, end in acts.sentences(self._reply)]

@@ -6,7 +6,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -38,6 +38,8 @@ _PERSONAL = _ALIKE[0] | _ALIKE[1]
 #: Sides that may stand for any other, or for each other.
 _ANY_SIDE = lexicon.ATTRIBUTES | lexicon.lemmas("total amount figure time day cost extension due")
 _WHEN = lexicon.lemmas("yesterday tonight night morning afternoon evening weekend daily weekly monthly")
+#: "£40 an hour" does not bring in an hour.
+_RATES = lexicon.lemmas("minute hour head")
 _OWNERS = frozenset({"his", "her", "their"})
 _BREAK = re.compile(r"[,;:] | [-–—] |[.!?] | (?:so|because|since|but|which|and(?= (?:it|we|i|I|now|the|she|he)\b)) ")
 
@@ -62,6 +64,9 @@ class Topic(Struct, frozen=True):
     #: The subject, unless it only brings the change about: its nouns and names, or else its pronoun.
     subject: frozenset[str]
     person: str
+    #: Whose things it names: the "sister" of "my sister's car". `theirs` if that is only said by "his" or "their".
+    owners: frozenset[str]
+    theirs: bool
 
     @property
     def actions(self) -> frozenset[str]:
@@ -111,6 +116,8 @@ def topic(text: str, without: str = "") -> Topic:
         reading.words & lexicon.SIDES - _ANY_SIDE - units,
         frozenset() if by_another else reading.subject & (words | _OWNERS),
         "" if by_another else reading.person,
+        frozenset(_term(token) for token, following in itertools.pairwise(tokens) if following.word == "its"),
+        any(token.word in _OWNERS for token in tokens),
     )
 
 
@@ -120,32 +127,39 @@ def common(old: Topic, new: Topic) -> frozenset[str]:
     return shared if shared & (new.heads | (old.heads & new.verbs)) else frozenset()
 
 
-def differ(old: Topic, new: Topic) -> bool:
-    """Whether the two speak of two things, two people or two sides of a thing, however many words they share."""
-    pairs = ((before, after) for before in old.phrases for after in new.phrases if before.head == after.head != "")
-    if any(a.qualifiers - b.qualifiers and b.qualifiers - a.qualifiers - {"new"} for a, b in pairs):
-        return True
-    if (old.sides and new.sides and not old.sides & new.sides) or (old.subject ^ new.subject) & _OWNERS:
-        return True
-    if new.subject - old.words and (old.subject or old.person == "i") and (old.heads or new.actions):
-        return True
-    by_oneself = old.subject and new.person == "i" and not old.subject & new.words and old.verbs & new.actions
-    return bool(by_oneself) or _act_apart(old, new)
+def contrasts(old: Topic, new: Topic) -> Iterator[str]:
+    """What shows that the two speak of two things, people or sides of a thing, however many words they share."""
+    alike = [(before, after) for before in old.phrases for after in new.phrases if before.head == after.head != ""]
+    if any(a.qualifiers - b.qualifiers and b.qualifiers - a.qualifiers - {"new"} for a, b in alike):
+        yield "other qualifier"
+    elif any(b.qualifiers - a.qualifiers - {"new"} for a, b in alike):
+        yield "narrower"
+    # "A meeting" is one more, and so after "a rabbit" is "a new rabbit".
+    if any(after.indefinite and (before.indefinite or "new" not in after.qualifiers) for before, after in alike):
+        yield "another one"
+    if old.sides and new.sides and not old.sides & new.sides:
+        yield "other side"
+    if (old.subject ^ new.subject) & _OWNERS or (new.owners - old.words) or new.theirs > old.theirs:
+        yield "other owner"
+    if new.subject - old.words and (old.subject or old.person == "i") and (old.heads or old.actions or new.actions):
+        yield "other subject"
+    if old.subject and new.person == "i" and not old.subject & new.words and old.verbs & new.actions:
+        yield "other subject"
+    if _act_apart(old, new):
+        yield "other part of life" if old.actions & _PERSONAL and new.verbs & _PERSONAL else "other verb"
+    if old.heads and new.heads and not old.words & new.words:
+        yield "strangers"
+    # To like or to invite adds to a number of things. To join a firm does not.
+    if (old.verbs | new.verbs) & lexicon.CUMULATIVE_VERBS and not old.actions & _PERSONAL:
+        yield "piles up"
 
 
-def piles_up(old: Topic, new: Topic) -> bool:
-    """Whether one of them adds to a number of things, as to like or to invite does. To join a firm does not."""
-    return bool((old.verbs | new.verbs) & lexicon.CUMULATIVE_VERBS) and not old.actions & _PERSONAL
-
-
-def is_another(old: Topic, new: Topic) -> bool:
-    """Whether `new` brings in one more of what `old` names: "a meeting", and after "a rabbit" also "a new rabbit"."""
-    pairs = ((before, after) for before in old.phrases for after in new.phrases if before.head == after.head != "")
-    return any(after.indefinite and (before.indefinite or "new" not in after.qualifiers) for before, after in pairs)
+def act_alike(old: Topic, new: Topic) -> bool:
+    return any(group & old.verbs and group & new.verbs for group in _ALIKE)
 
 
 def _act_apart(old: Topic, new: Topic) -> bool:
-    if old.actions & new.words or new.actions & old.words or any(g & old.verbs and g & new.verbs for g in _ALIKE):
+    if old.actions & new.words or new.actions & old.words or act_alike(old, new):
         return False
     if old.actions & _PERSONAL:
         return bool(new.verbs - _ARRANGING)
@@ -158,10 +172,16 @@ def _acts(token: Token) -> bool:
     return token.tag == "verb" or (token.tag == "noun" and (looks or lemma(token.word) in lexicon.CHANGE_VERBS))
 
 
+def _term(token: Token) -> str:
+    return token.value.key if token.value else lemma(token.word)
+
+
 def _phrase(run: list[str], determiner: str, units: set[str]) -> Phrase:
     named = [word for word in run if word not in lexicon.SIDES and word not in units and word not in _WHEN]
     head = next((word for word in reversed(named) if is_telling(word)), "")
-    return Phrase(head, frozenset(named) - {head} - lexicon.SENTIMENT, determiner in ("a", "an", "another"))
+    return Phrase(
+        head, frozenset(named) - {head} - lexicon.SENTIMENT, determiner in ("a", "an", "another") and head not in _RATES
+    )
 
 
 def _has_agent(tokens: Sequence[Token]) -> bool:

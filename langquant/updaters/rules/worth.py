@@ -40,7 +40,7 @@ def is_rare(word: str) -> bool:
 def _word(word: str) -> float:
     if word in lexicon.SENTIMENT:
         return 0
-    if word in lexicon.VAGUE or word.endswith("ly"):
+    if word in lexicon.VAGUE or (word.endswith("ly") and word not in lexicon.PERIODS):
         return _VAGUE_WORD
     return _COMMON_WORD if word in lexicon.COMMON or word in lexicon.VERBS else _RARE_WORD
 
