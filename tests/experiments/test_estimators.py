@@ -8,7 +8,7 @@ from scipy import stats
 
 from langquant.models.base import TokenChoice
 from langquant_replay.experiments import estimators, variance
-from langquant_replay.experiments.ablation import bits_lost
+from langquant_replay.experiments.ablation import Said, bits_lost, unframed
 
 WORDS = [f"w{number}" for number in range(300)]
 
@@ -106,3 +106,12 @@ def test_bits_lost_stop_at_the_first_token_that_differs():
     assert bits_lost(whole, listed) == pytest.approx(3)
     assert bits_lost(whole, unlisted) == pytest.approx(2)
     assert bits_lost(whole, []) is None
+
+
+@pytest.mark.parametrize("frame", [['{"', "answer", '":', ' "'], ["{", "\n ", ' "answer', '":"']])
+@pytest.mark.parametrize("closing", [['"}'], []])
+def test_only_the_value_of_an_answer_is_scored(frame, closing):
+    tokens = [TokenChoice(token, -1) for token in (*frame, "Os", "lo", *closing)]
+    said = unframed("".join(it.token for it in tokens), tokens)
+    assert (said.text, [it.token for it in said.tokens]) == ("Oslo", ["Os", "lo"])
+    assert unframed("Oslo", tokens[4:6]) == Said("Oslo", tuple(tokens[4:6]))

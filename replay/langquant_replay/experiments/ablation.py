@@ -1,5 +1,6 @@
 """Ablation: which parts of a scaffold an answer rests on. Each part is removed in turn, and the model asked again."""
 
+import itertools
 import math
 import re
 import textwrap
@@ -34,6 +35,15 @@ ALTERNATIVES = 20
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 #: The characters in a row of the token map.
 _COLUMNS = 104
+#: An answer is scored only up to its first change, so the value has to come first, before any turn of phrase.
+_BARE = ' Give only the value, as JSON: {"answer": "..."}'
+_SCHEMA = {
+    "type": "object",
+    "properties": {"answer": {"type": "string"}},
+    "required": ["answer"],
+    "additionalProperties": False,
+}
+_FRAME, _FRAME_TOKENS = re.compile(r'\s*\{\s*"answer"\s*:\s*"((?:[^"\\]|\\.)*)'), 6
 
 
 class Design(Struct, frozen=True, kw_only=True):
@@ -137,6 +147,16 @@ def bits_lost(whole: Sequence[TokenChoice], cut: Sequence[TokenChoice]) -> float
     return lost / math.log(2)
 
 
+def unframed(text: str, tokens: Sequence[TokenChoice]) -> Said:
+    """The value of an answer in JSON, which may be cut off. A server that ignores the schema gives no frame."""
+    frame = _FRAME.match(text)
+    if frame is None:
+        return Said(text, tuple(tokens))
+    ends = itertools.accumulate(len(it.token) for it in tokens)
+    start, end = frame.span(1)
+    return Said(frame[1], tuple(it for it, at in zip(tokens, ends, strict=True) if start < at < end + len(it.token)))
+
+
 def _build(bench: Bench, task: tuple[Case, Settings]) -> State:
     case, settings = task
     for memory in conditions.memories(bench, settings, case.turns):
@@ -148,9 +168,10 @@ def _build(bench: Bench, task: tuple[Case, Settings]) -> State:
 def _answers(bench: Bench, reading: Reading, most: int) -> Iterator[Said]:
     for key in reading.keys:
         request = conditions.question_request(reading.memory, key.question, reading.user_name, reading.settings.seed)
-        request = replace(request, max_tokens=most, logprobs=ALTERNATIVES)
-        text, ending = dialogue.complete(bench.equipment.chat_model(reading.settings), request)
-        yield Said(text, ending.logprobs)
+        request = replace(request, prompt=request.prompt + _BARE, schema=_SCHEMA, logprobs=ALTERNATIVES)
+        model = bench.equipment.chat_model(reading.settings)
+        text, ending = dialogue.complete(model, replace(request, max_tokens=most + _FRAME_TOKENS))
+        yield unframed(text, ending.logprobs)
 
 
 def _say(bench: Bench, task: tuple[Reading, int]) -> list[Said]:
