@@ -42,14 +42,15 @@ class Rivalry(Struct, frozen=True):
     after: Value | None
 
 
-def rivalries(item: Item, new: Reading, setting: Setting) -> list[Rivalry]:
-    old = read(item.text)
+def rivalries(item: Item, setting: Setting, *, by_words: bool) -> list[Rivalry]:
+    """The values of `item` that have a rival in the statement; `by_words`, also those that mere words may replace."""
+    old, new = read(item.text), read(setting.statement)
     found = [
         Rivalry(item, before, after)
         for after in new.values
         if not says(old, after) and (before := _rival(item, old, after, new, setting))
     ]
-    if any(it.after and it.after.kind not in _UNTYPED for it in found) or not new.terms - old.terms:
+    if not by_words or any(it.after and it.after.kind not in _UNTYPED for it in found) or new.terms <= old.terms:
         return found
     loose = (value for value in _loose(item, setting)[:_LOOSE] if all(value != it.before for it in found))
     return found + [Rivalry(item, before, None) for before in loose]

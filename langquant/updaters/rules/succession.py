@@ -24,8 +24,8 @@ _NEEDED = -0.3
 _MARGIN = 0.3
 #: How many turns back an "it" can point.
 _POINTS_BACK = 4
-#: Of the older items that share a word with the statement, so many are looked at, newest first.
-_SHARING = 10
+#: So many items of each sort are looked at, which bounds the cost of a turn.
+_RECENT, _SHARING, _ALIKE = 5, 3, 2
 #: A longer sentence tells a story, and its words meet an earlier one's by chance.
 _LONGEST = 200
 #: Signs of two different things: plain ones, and ones that yield to the old value's being named as what goes.
@@ -61,10 +61,17 @@ def options(memory: Memory, setting: Setting) -> Iterator[tuple[Rivalry, set[str
         return
     marked = bool(setting.signs & (OUTRIGHT | HINTS))
     near = _candidates(memory, setting, marked=marked)
-    found = [it for item in near for it in rivalry.rivalries(item, new, setting)]
+    plain = bool(setting.signs & (OUTRIGHT | {"reply: so be it"}))
+    found = [
+        it
+        for item in near
+        for it in rivalry.rivalries(
+            item, setting, by_words=plain or (marked and len(new.words - read(item.text).words) <= 1)
+        )
+    ]
     for n, it in enumerate(found):
-        old, age = read(it.item.text), memory.age(it.item)
-        if it.after or (marked and (age < _POINTS_BACK or old.terms & new.terms)):
+        age = memory.age(it.item)
+        if it.after or age < _POINTS_BACK or read(it.item.text).terms & new.terms:
             signs = rivalry.signs(it, setting, age)
             if it.after:
                 others = [m for m, other in enumerate(found) if other.after == it.after and m != n]
@@ -114,18 +121,30 @@ def _is_possible(signs: set[str]) -> bool:
 
 
 def _candidates(memory: Memory, setting: Setting, *, marked: bool) -> list[Item]:
-    """The recent items, those that share a word, and if a change is marked, the last two with a value of its kind."""
+    """The recent items, those that share most words, and if a change is marked, the last with a value of its kind."""
     new = read(setting.statement)
-    terms = frozenset(filter(is_telling, read(setting.context).terms | setting.reply_terms if marked else new.terms))
+    terms = frozenset(filter(is_telling, read(setting.context).terms | setting.reply_terms if marked else new.words))
+    sharing = sorted(memory.sharing(terms), key=lambda entry: -len(entry[1].terms & terms))
+    if not marked:
+        # Unless a change is marked, an older item has to say nearly all that the statement does.
+        sharing = [(item, old) for item, old in sharing[:_SHARING] if len(terms - old.terms) <= 1]
     kinds = {value.kind for value in new.values if marked} - {"name"}
     alike = (entry for entry in memory.entries() if any(value.kind in kinds for value in entry[1].values))
-    sources = ((memory.recent(_POINTS_BACK), _SHARING), (memory.sharing(terms), _SHARING), (alike, 2 * bool(kinds)))
+    recent = memory.recent(_POINTS_BACK if marked or len(terms) <= 2 else 1)
     found = {
         item.id: item
-        for entries, most in sources
+        for entries, most in ((recent, _RECENT), (sharing, _SHARING), (alike, _ALIKE * bool(kinds)))
         for item, _ in itertools.islice((entry for entry in entries if _open_to_change(*entry)), most)
     }
-    return [found[key] for key in sorted(found, reverse=True)]
+    return [
+        found[key] for key in sorted(found, reverse=True) if marked or not _differ_twice(read(found[key].text), new)
+    ]
+
+
+def _differ_twice(old: Reading, new: Reading) -> bool:
+    """As "I fly to Lyon on Monday" and "I fly to Oslo on Friday" do, which tell of two things."""
+    before, after = ({value.key for value in reading.values} for reading in (old, new))
+    return min(len(before - after), len(after - before)) > 1
 
 
 def _open_to_change(item: Item, old: Reading) -> bool:
