@@ -67,7 +67,7 @@ _DECISION = cues(r"""
     (?:we|i)(?:'ve| have| had)? (?:\w+ )?(?:decided|agreed|chose|chosen|settled on|opted)|(?:the|our|my) decision is
     (?:we|i)(?:'ve| have)? (?:\w+ )?(?:picked(?! (?:\w+ ){0,3}up)|selected|voted (?:for|to)|landed on|committed to)
     (?:we|i)(?:'ve gone| have gone| went) (?:with|for)(?! an? | my | her| him| them)|(?:we|i)(?:'ve| have)? locked in
-    made up (?:my|our) minds?|done deal|set in stone|(?:decision|choice) is (?:made|final)
+    made up (?:my|our) minds?|done deal|set in stone
     ^(?:\w+, )?let's (?:\w+ly |just )?(?:use|go with|go for|stick|switch|pick|choose|adopt|rewrite|write|call|name|drop)
     (?:we|i)(?:'ll| will|'re| are|'m| am)(?: going to)? (?:use|go with|going with|stick(?:ing)? with|switch(?:ing)? to)
     ^(?:go|going|stick|switch) (?:with|to)|i (?:insist|choose|pick(?! (?:\w+ ){0,3}up))
