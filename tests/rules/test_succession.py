@@ -178,3 +178,9 @@ def test_small_talk_in_slang_leaves_nothing(turn):
 def test_the_middle_one_is_the_second_of_three():
     offer = ("Which fence?", "Three would do:\n1. Picket\n2. Lattice\n3. Wattle")
     assert settled(talk(offer, "The middle one, please.")) == "Lattice"
+
+
+def test_a_corrected_sum_outlasts_plainer_remarks():
+    remarks = [f"I'll bring the {thing} and the spare {thing} cover." for thing in ("pump", "stove", "tarp", "lantern")]
+    scaffold = notes("The budget is €1,400.", "Actually, the budget is €1,900.", *remarks, *BETWEEN, budget=100)
+    assert "€1,900" in scaffold

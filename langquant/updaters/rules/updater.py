@@ -21,6 +21,8 @@ _CUE_REACH = 120
 _LABEL = 10
 #: A sentence that picks an option is an item of its own only if it has more terms than this.
 _BARE_CHOICE = 3
+#: What the user takes the trouble to correct matters, and the words of correction must not price it out.
+_CORRECTED = 1.3
 #: The fields in which a part of an item takes the place of the whole.
 _NARROWED = ("facts", "goal")
 
@@ -143,5 +145,6 @@ def _superseding(
     own = [item for item in gone if item.sources[0].speaker != "assistant"]
     settled = next((item.field for item in own if item.field in (*SETTLED_FIELDS, "goal")), "")
     field = settled if settled and keep.field not in (*HEADER_FIELDS, *SETTLED_FIELDS) else keep.field
-    value = max([keep.value, *(item.value for item in own)])
+    corrects = any(each.outdated for each in found if each.item in own)
+    value = max([round(keep.value * (_CORRECTED if corrects else 1), 2), *(item.value for item in own)])
     return replace(keep, field=field, value=value, replaces=tuple(item.id for item in gone)), parts

@@ -8,6 +8,8 @@ from langquant.language.values import Value
 
 #: Values are what is asked for later, and what a model cannot make up. A literal has to be exact.
 _VALUE = {"literal": 1.5, "name": 0.8, "date": 1.0, "time": 1.0, "amount": 0.6, "colour": 0.3}
+#: A sum of money is asked for as often as a date is, and takes as many tokens.
+_MONEY, _CURRENCIES = 1.2, tuple("$€£¥")
 _RARE_WORD = 0.3
 _COMMON_WORD = 0.12
 _VAGUE_WORD = 0.03
@@ -47,4 +49,6 @@ def _word(word: str) -> float:
 
 def _value(value: Value) -> float:
     """A name of several words costs more tokens than another value, and is no less needed."""
+    if value.kind == "amount" and value.unit[:1] in _CURRENCIES:
+        return _MONEY
     return _VALUE[value.kind] + _RARE_WORD * min(value.key.count(" "), 4)
