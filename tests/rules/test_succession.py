@@ -181,6 +181,8 @@ def test_the_middle_one_is_the_second_of_three():
 
 
 def test_a_corrected_sum_outlasts_plainer_remarks():
-    remarks = [f"I'll bring the {thing} and the spare {thing} cover." for thing in ("pump", "stove", "tarp", "lantern")]
-    scaffold = notes("The budget is €1,400.", "Actually, the budget is €1,900.", *remarks, *BETWEEN, budget=100)
+    remarks = [
+        f"I'll bring {things}." for things in ("pegs and twine", "oars and tarps", "flint and wicks", "nets and bait")
+    ]
+    scaffold = notes("The budget is €1,400.", "Actually, the budget is €1,900.", *remarks, budget=80)
     assert "€1,900" in scaffold
