@@ -78,7 +78,9 @@ def reply_request(state: State, message: str, counter: Counter) -> Request:
         raise LangQuantError(
             f"The message is too long: it has {about}{asked} tokens, and {max(0, asked + room - least)} fit. "
             f"The model's window is {settings.window} tokens, of which the state takes {held}.",
-            "Send it in parts, or raise --num-ctx.",
+            "Send it in parts, or use a model with a longer window."
+            if settings.window < window_wanted(settings)
+            else "Send it in parts, or raise --num-ctx.",
         )
     return Request(
         system=system,

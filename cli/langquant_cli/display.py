@@ -131,7 +131,7 @@ def branches(timeline: Timeline) -> None:
 
 def transcript(messages: Sequence["Message"]) -> None:
     if not messages:
-        out.remark("Nothing has been said yet.")
+        out.remark("The transcript has no messages of this branch.")
     for message in messages:
         if message.content or message.status != "whole":
             turn = "not in the state" if message.turn is None else f"turn {message.turn}"

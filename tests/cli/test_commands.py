@@ -38,6 +38,13 @@ def test_log(made, cli):
     )
 
 
+def test_a_secret_from_a_pipe_is_erased_only_with_yes(made, cli):
+    refused = run("erase", "--text", "-", stdin="tent")
+    assert (refused.code, "Add --yes" in refused.err, "tent" in cli("log", "-p").out) == (1, True, True)
+    assert run("erase", "--text", "-", "--yes", stdin="tent").code == 0
+    assert "tent" not in cli("log", "-p").out
+
+
 def test_show_diff_and_blame(made, cli):
     assert cli("show", "turn:1").out.splitlines()[1:] == [
         "Goal: Plan a trip",

@@ -186,3 +186,13 @@ def test_a_corrected_sum_outlasts_plainer_remarks():
     ]
     scaffold = notes("The budget is €1,400.", "Actually, the budget is €1,900.", *remarks, budget=80)
     assert "€1,900" in scaffold
+
+
+def test_a_bare_value_leaves_what_was_wished_for():
+    assert lasting(talk("I need a table for 4 people.", "No, 6 people.")) == ["I need a table", "No, 6 people."]
+
+
+def test_assent_to_going_ahead_takes_up_the_whole_plan():
+    plan = ("How do we move?", "Here is the plan:\n1. Pack the books\n2. Hire a van\nShall I go ahead?")
+    state = talk(plan, "Sounds good.")
+    assert [item.text for item in state.items if item.field == "subgoals"] == ["1. Pack the books", "2. Hire a van"]

@@ -21,6 +21,9 @@ def answer(conversation: Conversation, message: str, *, reached: bool = False) -
     def pieces() -> Generator[str, None, None]:
         result.append((yield from conversation.reply(message)))
 
+    # A notice waits for the end of the reply, so as not to land in the middle of a line.
+    notices: list[str] = []
+    notify, conversation.notify = conversation.notify, notices.append
     try:
         with closing(pieces()) as stream:
             if sys.stdout.isatty():
@@ -32,6 +35,10 @@ def answer(conversation: Conversation, message: str, *, reached: bool = False) -
     except KeyboardInterrupt:
         out.notice("Interrupted. The state is unchanged; the transcript keeps what was said.")
         raise
+    finally:
+        conversation.notify = notify
+        for notice in notices:
+            notify(notice)
     return result[0]
 
 

@@ -51,8 +51,9 @@ def erase(
 
     if (text is None) == (place.session is None):
         raise typer.BadParameter("give either --text SECRET, which covers the whole store, or -s NAME")
+    piped = text == "-" and not sys.stdin.isatty()
     if text == "-":
-        text = typer.prompt("Text to erase", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
+        text = sys.stdin.read() if piped else typer.prompt("Text to erase", hide_input=True, err=True)
     store = opening.store_at(place)
     found = remove(store, text=text, session=place.session, dry_run=True)
     if found.empty:
@@ -76,6 +77,10 @@ def erase(
         out.say((f"  and {counted(len(found.items) - _ITEMS_SHOWN, 'more item')}", "dim"))
     if found.settings:
         out.notice(f"It is also in these settings, which you will have to give again: {', '.join(found.settings)}.")
+    if found.names and text is not None:
+        out.say("  A session or branch whose name holds it gets a name that starts with 'erased-'.")
+    if piped and not yes:
+        raise LangQuantError("Nothing was erased.", "Standard input gave the text, so it cannot confirm. Add --yes.")
     if not (yes or _confirmed()):
         raise LangQuantError("Nothing was erased.", "Answer y, or give --yes.")
     remove(store, text=text, session=place.session, dry_run=False)

@@ -48,6 +48,7 @@ _YES = cues(r"^\W*(?:yes|yeah|yep|yup|sure|ok|okay|correct|exactly|right|please)
 _DECLINES = cues(r"^\W*(?:no,? thank(?:s| you)|not (?:that|this) one|not interested)")
 _RESERVES = cues(r"but|^no|except")
 _TAKES_ALL = cues(r"plan|steps|go ahead|all|those|them|do (?:it|that)")
+_OFFERS_ALL = cues(r"go ahead|proceed|(?:this|that|the) plan|these steps")
 _FORGETS = cues(r"""
     ^(?:please |let's |you can |actually,? )?(?:forget|drop|scrap|scratch|disregard|ignore|lift|cancel|never ?mind)
     no longer (?:appl(?:y|ies)|holds?|matters?|needed)|(?:doesn't|does not|don't) (?:apply|matter) any ?more
@@ -149,7 +150,8 @@ def _acceptance(memory: Memory, offered: list[Item], pieces: list[Piece]) -> lis
     if any(offers.proposes(item.text) and read(item.text).values for item in made):
         made = [item for item in made if offers.proposes(item.text)]
     plan = steps and memory.age(steps[0]) == 0 and not any(read(item.text).values for item in made)
-    if explicit and plan and _TAKES_ALL.search(opening):
+    asks_for_all = any(memory.age(item) == 0 and _OFFERS_ALL.search(item.text) for item in made)
+    if explicit and plan and (asks_for_all or _TAKES_ALL.search(opening)):
         return [_accepted(item, item.text, explicit, "subgoals") for item in steps]
     asked = any(memory.age(item) == 0 and (acts.is_question(item.text) or "onfirm" in item.text) for item in made)
     if not explicit and not (asked and acts.accepts(opening)):

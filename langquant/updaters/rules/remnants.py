@@ -27,7 +27,7 @@ def salvage(memory: Memory, revision: Revision, others: list[Reading], replied: 
     if not is_users(item):
         return ""
     left = _orphans(memory, revision, others) if revision.outdated else []
-    things = _unnamed(revision, others)
+    things = _unnamed(revision, others, bare=not any(reading.has_verb for reading in others))
     if not (left or things) or (item.field != "constraints" and _carry(replied, revision, left, things)):
         return ""
     return _remnant(revision, left, things) or None
@@ -54,13 +54,21 @@ def _orphans(memory: Memory, revision: Revision, others: Iterable[Reading]) -> l
     return left
 
 
-def _unnamed(revision: Revision, others: list[Reading]) -> frozenset[str]:
-    """What a bare "make it Friday" is about, if without the item nothing would say so."""
+def _unnamed(revision: Revision, others: list[Reading], *, bare: bool) -> frozenset[str]:
+    """What a bare "make it Friday" is about, if without the item nothing would say so.
+
+    A wish is one of a series on one subject, unless the others are `bare` values too.
+    """
     item, old = revision.item, read(revision.item.text)
     if item.sources[0].speaker == "assistant":
         return frozenset()
     things = old.subject & old.frame.heads & old.terms
-    if not things and len(revision.outdated) == 1 and item.field != "constraints" and not is_wished(item, old):
+    if (
+        not things
+        and len(revision.outdated) == 1
+        and item.field != "constraints"
+        and (bare or not is_wished(item, old))
+    ):
         things = topic(item.text, revision.outdated[0].key).heads & old.terms
         things = things.difference(revision.outdated[0].key.split())
     return things if all(things.isdisjoint(reading.terms) for reading in others) else frozenset()

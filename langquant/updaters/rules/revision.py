@@ -70,7 +70,7 @@ def revisions(memory: Memory, text: str, field: str, cue: Cue, setting: Setting 
     echoes = [echo for each in found if not each.restated for echo in _echoes(memory, each, new)]
     outdated: dict[Item, tuple[Value, ...]] = {}
     for each in (*found, *echoes):
-        outdated[each.item] = (*outdated.get(each.item, ()), *each.outdated)
+        outdated[each.item] = tuple(dict.fromkeys((*outdated.get(each.item, ()), *each.outdated)))
     return [Revision(item, values) for item, values in outdated.items()]
 
 
