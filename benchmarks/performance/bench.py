@@ -57,6 +57,7 @@ class Sizes(Struct, frozen=True, kw_only=True):
     events: int
     process_runs: int
     bulk: tuple[int, int]
+    bulk_runs: int
 
 
 FULL = Sizes(
@@ -76,6 +77,7 @@ FULL = Sizes(
     events=100_000,
     process_runs=15,
     bulk=(1000, 10_000),
+    bulk_runs=3,
 )
 QUICK = Sizes(
     chat_budget=250,
@@ -95,6 +97,7 @@ QUICK = Sizes(
     events=1000,
     process_runs=2,
     bulk=(20, 200),
+    bulk_runs=1,
 )
 
 

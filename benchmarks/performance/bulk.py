@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import statistics
 
 import stopwatch
 import synthetic
@@ -19,8 +20,12 @@ LINEAR = 1.25
 
 def compare(bench: Bench) -> list[Result]:
     bench.counter.count("")  # Keeps the tokenizer's download out of the timed processes.
-    least, short, long = (_runs(bench, turns) for turns in (1, *bench.sizes.bulk))
-    return [_result(bench, command, least[command], short[command], long[command]) for command in long]
+    rounds = [[_runs(bench, turns) for turns in (1, *bench.sizes.bulk)] for _ in range(bench.sizes.bulk_runs)]
+    by_length = list(zip(*rounds, strict=True))
+    return [
+        _result(bench, command, *([runs[command] for runs in length] for length in by_length))
+        for command in ("import", "replay")
+    ]
 
 
 def _runs(bench: Bench, turns: int) -> dict[str, Run]:
@@ -36,7 +41,13 @@ def _runs(bench: Bench, turns: int) -> dict[str, Run]:
     return {"import": imported, "replay": replayed}
 
 
-def _result(bench: Bench, command: str, least: Run, short: Run, long: Run) -> Result:
+def _typical(runs: list[Run]) -> Run:
+    """The median time, with the highest peak of memory."""
+    return Run(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs), "")
+
+
+def _result(bench: Bench, command: str, *lengths: list[Run]) -> Result:
+    least, short, long = map(_typical, lengths)
     few, many = bench.sizes.bulk
     rate, short_rate, megabytes = many / long.seconds, few / short.seconds, long.peak_bytes / 1e6
     # Start-up would make the short run's turns look slow, and so hide a cost that grows with length.
@@ -44,15 +55,15 @@ def _result(bench: Bench, command: str, least: Run, short: Run, long: Run) -> Re
     ratio = long_work / many / (short_work / few) if min(short_work, long_work) > 0 else math.inf
     return Result(
         work=f"`{command}` with `rules`, {many:,} turns, {bench.sizes.store_budget:,}-token state",
-        ours=f"{rate:,.0f} turns a second, {megabytes:,.0f} MB (n=1)",
-        against=f"{few:,} turns: {short_rate:,.0f} a second, {short.peak_bytes / 1e6:,.0f} MB (n=1)",
+        ours=f"{rate:,.0f} turns a second, {megabytes:,.0f} MB (n={bench.sizes.bulk_runs})",
+        against=f"{few:,} turns: {short_rate:,.0f} a second, {short.peak_bytes / 1e6:,.0f} MB",
         outcome=f"{times(ratio)} as long a turn" if ratio < math.inf else "too few turns to tell from start-up",
         target=f"{LEAST_RATE} a second, within {LINEAR}×, under {MOST_MEGABYTES} MB",
         met=rate >= LEAST_RATE and ratio <= LINEAR and megabytes < MOST_MEGABYTES,
         note=f"The rates are of the whole process. The ratio leaves out start-up: {duration(least.seconds)}, "
         "the time for one turn.",
         samples={
-            "seconds": [least.seconds, short.seconds, long.seconds],
-            "peak bytes": [least.peak_bytes, short.peak_bytes, long.peak_bytes],
+            "seconds": [run.seconds for runs in lengths for run in runs],
+            "peak bytes": [run.peak_bytes for runs in lengths for run in runs],
         },
     )
