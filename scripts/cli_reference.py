@@ -31,12 +31,13 @@ def table(parameters: list[Any]) -> Iterator[str]:
     for parameter in parameters:
         names = ", ".join(parameter.opts) if parameter.opts[0].startswith("-") else ""
         variable = f" Or set `{parameter.envvar}`." if parameter.envvar else ""
-        yield f"| `{f'{names} {parameter.metavar or str()}'.strip()}` | {parameter.help or ''}{variable} |"
+        value = parameter.metavar or r"\|".join(parameter.type_descriptor.choices or ())
+        yield f"| `{f'{names} {value}'.strip()}` | {parameter.help or ''}{variable} |"
     yield ""
 
 
 def section(title: str, command: Any, shared: dict[str, list[Any]]) -> Iterator[str]:
-    own, taken = list(command.params), []
+    own, taken = [parameter for parameter in command.params if not parameter.hidden], []
     for group, members in shared.items():
         marks = {(member.name, member.help) for member in members}
         if marks <= {(parameter.name, parameter.help) for parameter in own}:
