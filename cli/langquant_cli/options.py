@@ -14,7 +14,10 @@ from typer import Option
 if TYPE_CHECKING:
     from langquant.models.base import Endpoints
 
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+#: A flag that takes no value. Typer's help would show `<bool>` after it, as if it did.
+switch = functools.partial(Option, metavar="")
+
+Json = Annotated[bool, switch("--json", help="Print JSON.")]
 
 
 @dataclass
@@ -74,7 +77,7 @@ class Choices:
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The models' seed.")] = None
     num_ctx: Annotated[int | None, Option(min=0, metavar="N", help="The window; 0 sizes it from the budget.")] = None
     embedded: Annotated[
-        bool, Option("--embedded", help="Run SmolLM2-1.7B in this process, with rules and a budget of 1,500.")
+        bool, switch("--embedded", help="Run SmolLM2-1.7B in this process, with rules and a budget of 1,500.")
     ] = False
 
     def given(self) -> dict[str, Any]:

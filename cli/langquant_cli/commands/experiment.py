@@ -12,7 +12,7 @@ from langquant.errors import LangQuantError
 from langquant.state import DEFAULT_MODEL, DEFAULT_STATE_MODEL
 from langquant_cli.commands.experiment_run import Seed, Setup, conduct, require_research, show
 from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Json, Place, flattened
+from langquant_cli.options import Json, Place, flattened, switch
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def continuity(
     temperature: Temperature = 0.7,
     reply_tokens: ReplyTokens = 256,
     scripted_replies: Annotated[
-        bool, Option("--scripted-replies", help="Ask the model only at the probes: a quarter of the calls.")
+        bool, switch("--scripted-replies", help="Ask the model only at the probes: a quarter of the calls.")
     ] = False,
 ) -> None:
     """Probe 20-turn conversations under each kind of memory, against one key."""

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from langquant import scaffold
 from langquant.session import history
 from langquant_cli import actions, display, opening, out
-from langquant_cli.options import Json, Place
+from langquant_cli.options import Json, Place, switch
 
 _REV = "A version (12), HEAD, a branch, REV~3 or turn:12."
 Rev = Annotated[str, Argument(metavar="REV", help=_REV)]
@@ -16,8 +16,8 @@ Rev = Annotated[str, Argument(metavar="REV", help=_REV)]
 def log(
     place: Place,
     limit: Annotated[int | None, Option("-n", min=0, max=10**9, metavar="N", help="Only the last N.")] = None,
-    patch: Annotated[bool, Option("--patch", "-p", help="List every change.")] = False,
-    every_branch: Annotated[bool, Option("--all", help="Every branch, and undone versions.")] = False,
+    patch: Annotated[bool, switch("--patch", "-p", help="List every change.")] = False,
+    every_branch: Annotated[bool, switch("--all", help="Every branch, and undone versions.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the versions of the current branch, the newest first."""

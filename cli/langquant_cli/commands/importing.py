@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from langquant_cli import display, opening, out
-from langquant_cli.options import Choices, Json, Place, Servers
+from langquant_cli.options import Choices, Json, Place, Servers, switch
 
 if TYPE_CHECKING:
     from langquant_replay.importing import Imported
@@ -19,7 +19,7 @@ def import_chat(
     choices: Choices,
     place: Place,
     servers: Servers,
-    listing: Annotated[bool, Option("--list", help="List the file's conversations, and import none.")] = False,
+    listing: Annotated[bool, switch("--list", help="List the file's conversations, and import none.")] = False,
     conversation: Annotated[
         str | None, Option(metavar="WHICH", help="The conversation to import: its number, id or title.")
     ] = None,

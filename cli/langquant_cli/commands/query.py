@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from langquant.text import printable, storable
 from langquant_cli import opening, out
-from langquant_cli.options import Json, Place
+from langquant_cli.options import Json, Place, switch
 from langquant_store import query as views
 
-Transcript = Annotated[bool, Option("--transcript", help="Include the views `transcript` and `calls`.")]
+Transcript = Annotated[bool, switch("--transcript", help="Include the views `transcript` and `calls`.")]
 
 # What a spreadsheet takes for the start of a formula, with the full-width forms that some locales accept.
 _FORMULA = tuple("=+-@＝＋－＠")
@@ -23,7 +23,7 @@ def sql(
     place: Place,
     query: Annotated[str, Argument(metavar="QUERY", help="A DuckDB query; - reads standard input.")],
     as_json: Json = False,
-    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    as_csv: Annotated[bool, switch("--csv", help="Print CSV.")] = False,
     transcript: Transcript = False,
 ) -> None:
     """Query the views history, changes, items and branches, and state_at(session, version).

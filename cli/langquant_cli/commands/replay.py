@@ -8,7 +8,7 @@ from typer import Exit, Option
 from langquant.session.timeline import Timeline, find_session
 from langquant_cli import opening, out
 from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Choices, Json, Place
+from langquant_cli.options import Choices, Json, Place, switch
 
 if TYPE_CHECKING:
     from langquant_replay.replaying import Replayed
@@ -26,7 +26,7 @@ def replay(
     branch: Annotated[
         str | None, Option(metavar="NAME", help="The new branch; in a grid, the start of each name.")
     ] = None,
-    regenerate: Annotated[bool, Option("--regenerate", help="Make the replies anew too.")] = False,
+    regenerate: Annotated[bool, switch("--regenerate", help="Make the replies anew too.")] = False,
     model: Annotated[str | None, Option(metavar="NAME", help="The chat model, which --regenerate asks.")] = None,
     tokenizer: Annotated[
         str | None, Option(metavar="NAME", help="Count with this Hugging Face tokenizer or tokenizer.json.")

@@ -7,13 +7,13 @@ from typer import Option
 
 from langquant.errors import LangQuantError
 from langquant_cli import opening, out
-from langquant_cli.options import Place
+from langquant_cli.options import Place, switch
 
 
 def report(
     place: Place,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="The file to write.")],
-    transcript: Annotated[bool, Option("--transcript", help="Include the messages and replies.")] = False,
+    transcript: Annotated[bool, switch("--transcript", help="Include the messages and replies.")] = False,
 ) -> None:
     """Write the session as one HTML page that works offline: tokens, items, every scaffold, and the branches."""
     from langquant.document import write_atomically

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from langquant._version import __version__
 from langquant_cli import display, opening, out
-from langquant_cli.options import Choices, Place, Servers
+from langquant_cli.options import Choices, Place, Servers, switch
 
 if TYPE_CHECKING:
     from langquant.session.conversation import Conversation
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Start:
-    resume: Annotated[bool, Option("--continue", "-c", help="Go on with the last session.")] = False
+    resume: Annotated[bool, switch("--continue", "-c", help="Go on with the last session.")] = False
     goal: Annotated[str, Option(metavar="TEXT", help="What the conversation is for.")] = ""
     role: Annotated[str, Option(metavar="TEXT", help="Who the model is to be.")] = ""
     style: Annotated[str, Option(metavar="TEXT", help="How it is to write.")] = ""
@@ -32,7 +32,7 @@ def chat(
     choices: Choices,
     place: Place,
     servers: Servers,
-    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+    version: Annotated[bool, switch("--version", help="Print the version.")] = False,
 ) -> None:
     """Chat with a local model that sees only a bounded, readable state and your current message.
 

@@ -8,7 +8,7 @@ from typer import Option
 
 from langquant.errors import LangQuantError
 from langquant_cli import opening, out
-from langquant_cli.options import Json, Place
+from langquant_cli.options import Json, Place, switch
 from langquant_cli.out import counted
 
 _ITEMS_SHOWN = 20
@@ -44,7 +44,7 @@ def erase(
     text: Annotated[
         str | None, Option(metavar="SECRET", help="Erase this from the whole store; - reads standard input.")
     ] = None,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
+    yes: Annotated[bool, switch("--yes", "-y", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Remove a text (--text) or a session (-s) from the store's files. This cannot be undone."""
     from langquant.session.erase import erase as remove
