@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import statistics
+from collections import defaultdict
 
 import stopwatch
 import synthetic
@@ -20,12 +21,11 @@ LINEAR = 1.25
 
 def compare(bench: Bench) -> list[Result]:
     bench.counter.count("")  # Keeps the tokenizer's download out of the timed processes.
-    rounds = [[_runs(bench, turns) for turns in (1, *bench.sizes.bulk)] for _ in range(bench.sizes.bulk_runs)]
-    by_length = list(zip(*rounds, strict=True))
-    return [
-        _result(bench, command, *([runs[command] for runs in length] for length in by_length))
-        for command in ("import", "replay")
-    ]
+    runs: dict[str, dict[int, list[Run]]] = {"import": defaultdict(list), "replay": defaultdict(list)}
+    for turns in (1, *bench.sizes.bulk) * bench.sizes.bulk_runs:
+        for command, run in _runs(bench, turns).items():
+            runs[command][turns].append(run)
+    return [_result(bench, command, by_turns) for command, by_turns in runs.items()]
 
 
 def _runs(bench: Bench, turns: int) -> dict[str, Run]:
@@ -46,9 +46,9 @@ def _typical(runs: list[Run]) -> Run:
     return Run(statistics.median(run.seconds for run in runs), max(run.peak_bytes for run in runs), "")
 
 
-def _result(bench: Bench, command: str, *lengths: list[Run]) -> Result:
-    least, short, long = map(_typical, lengths)
+def _result(bench: Bench, command: str, by_turns: dict[int, list[Run]]) -> Result:
     few, many = bench.sizes.bulk
+    least, short, long = (_typical(by_turns[turns]) for turns in (1, few, many))
     rate, short_rate, megabytes = many / long.seconds, few / short.seconds, long.peak_bytes / 1e6
     # Start-up would make the short run's turns look slow, and so hide a cost that grows with length.
     short_work, long_work = short.seconds - least.seconds, long.seconds - least.seconds
@@ -63,7 +63,7 @@ def _result(bench: Bench, command: str, *lengths: list[Run]) -> Result:
         note=f"The rates are of the whole process. The ratio leaves out start-up: {duration(least.seconds)}, "
         "the time for one turn.",
         samples={
-            "seconds": [run.seconds for runs in lengths for run in runs],
-            "peak bytes": [run.peak_bytes for runs in lengths for run in runs],
+            "seconds": [run.seconds for runs in by_turns.values() for run in runs],
+            "peak bytes": [run.peak_bytes for runs in by_turns.values() for run in runs],
         },
     )
