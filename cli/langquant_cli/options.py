@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 switch = functools.partial(Option, metavar="")
 
 Json = Annotated[bool, switch("--json", help="Print JSON.")]
+LayoutFlag = Annotated[Literal["journal", "sections"] | None, Option(help="How the state is shown.")]
 
 
 @dataclass

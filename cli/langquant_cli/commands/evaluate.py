@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 from typer import Argument, Option
@@ -12,7 +12,7 @@ from langquant.errors import LangQuantError
 from langquant.state import ESTIMATE
 from langquant_cli import out
 from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Json
+from langquant_cli.options import Json, LayoutFlag
 
 if TYPE_CHECKING:
     from langquant_replay.evaluation import CaseResult, Evaluation, Summary
@@ -39,7 +39,7 @@ def evaluate(
     tokenizer: Annotated[
         str | None, Option(metavar="NAME", help="Count with this Hugging Face tokenizer or tokenizer.json.")
     ] = None,
-    layout: Annotated[Literal["journal", "sections"] | None, Option(help="How the state is shown.")] = None,
+    layout: LayoutFlag = None,
     limit: Annotated[int | None, Option(min=1, metavar="N", help="Only the first N cases.")] = None,
     questions: Annotated[int | None, Option(min=1, metavar="N", help="Ask a sample of N questions a case.")] = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the models, the sample and the intervals.")] = 0,

@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,7 +12,7 @@ from langquant.errors import LangQuantError
 from langquant.state import ESTIMATE
 from langquant_cli import out
 from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Json
+from langquant_cli.options import Json, LayoutFlag
 
 if TYPE_CHECKING:
     from langquant_replay.experiments.runner import Cell, Findings, Run
@@ -31,7 +31,7 @@ class Setup:
     tokenizer: Annotated[
         str | None, Option(metavar="NAME", help="Count with this Hugging Face tokenizer or tokenizer.json.")
     ] = None
-    layout: Annotated[Literal["journal", "sections"] | None, Option(help="How the state is shown.")] = None
+    layout: LayoutFlag = None
     num_ctx: Annotated[int | None, Option(min=0, metavar="N", help="The window; 0 sizes it from the budget.")] = None
     json: Json = False
     store: Annotated[str | None, Option(hidden=True)] = None  # Every command takes these; these read no store.

@@ -1,14 +1,14 @@
 """Running a session's turns again, with other settings, into new branches."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from langquant.session.timeline import Timeline, find_session
 from langquant_cli import opening, out
 from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Choices, Json, Place, switch
+from langquant_cli.options import Choices, Json, LayoutFlag, Place, switch
 
 if TYPE_CHECKING:
     from langquant_replay.replaying import Replayed
@@ -31,7 +31,7 @@ def replay(
     tokenizer: Annotated[
         str | None, Option(metavar="NAME", help="Count with this Hugging Face tokenizer or tokenizer.json.")
     ] = None,
-    layout: Annotated[Literal["journal", "sections"] | None, Option(help="How the state is shown.")] = None,
+    layout: LayoutFlag = None,
     schema: Annotated[Path | None, Option(metavar="FILE.toml", help="List fields of your own.")] = None,
     temperature: Annotated[float | None, Option(min=0, max=2, metavar="T", help="The replies' temperature.")] = None,
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The models' seed.")] = None,
