@@ -34,15 +34,25 @@ def contents(session):
     return json.loads(msgspec.json.encode(held))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_format_opens_whole_and_goes_on(version, store):
-    with zipfile.ZipFile(FIXTURES / f"format-{version}.zip") as fixture:
+#: Each fixture's snapshots, and its requests that `verify` either checks or passes over with a reason.
+EXPECTED = {"format-1": (1, 11), "format-1-models": (0, 37)}
+
+
+def test_every_format_has_a_fixture():
+    assert {f"format-{version}" for version in range(1, FORMAT + 1)} <= EXPECTED.keys()
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_stored_format_opens_whole_and_goes_on(name, store):
+    with zipfile.ZipFile(FIXTURES / f"{name}.zip") as fixture:
         fixture.extractall(store)
     expected = json.loads((store / "expected.json").read_text("utf-8"))
     session = LangQuantSession(store=store, session="garden")
     assert within(expected, contents(session)) == expected
     verdict = session.verify()
-    assert (verdict.ok, verdict.snapshots, verdict.erasures) == (True, 1, 1)
+    requests = verdict.requests + sum(verdict.unchecked.values())
+    assert (verdict.ok, verdict.erasures, verdict.snapshots, requests) == (True, 1, *EXPECTED[name])
+    session.updater = "rules"
     session.observe("The shed key is under pot 7.", "Noted.")
     assert "pot 7" in session.show_state()
     assert session.verify().ok
