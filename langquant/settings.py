@@ -1,26 +1,57 @@
-"""Turns what the user asked for into a session's settings, and opens the models and the counter that they name."""
+"""Turns what the user asked for, in choices and in a schema file, into a session's settings."""
 
 import math
 import os
-from contextlib import suppress
+import re
+import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from langquant import turn
 from langquant.errors import LangQuantError
-from langquant.models import is_embedded, is_ollama, open_model
-from langquant.models.base import Endpoints, Model, Progress
-from langquant.state import DEFAULT_STATE_MODEL, ESTIMATE, Settings
-from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
+from langquant.models import is_embedded, is_ollama
+from langquant.state import BUILTIN_FIELDS, DEFAULT_STATE_MODEL, Field, Settings
+from langquant.tokens import named_counter
 from langquant.updaters import load_updater
 
 #: What `--embedded` stands for: a starter that needs no server.
 EMBEDDED = {"model": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", "updater": "rules", "budget": 1500}
 
 _LIMITS = {"budget": (1, 10**7), "num_ctx": (0, 10**7), "temperature": (0, 2), "seed": (0, 2**31 - 1)}
+
+# Limits on a schema, the TOML file that lists fields of the user's own.
+MAX_BYTES = 64 * 1024
+#: Every field and its description go into each of the state model's prompts.
+MAX_FIELDS = 16
+MAX_DESCRIPTION = 200
+
+_NAME = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)*")
+_MAX_NAME = 32
+# A field's name becomes its label and its heading, and is a word in the model's answers.
+_TAKEN = frozenset(
+    (
+        *BUILTIN_FIELDS,
+        *("turn", "session_turn", "identity", "current_goal", "known_facts", "outdated", "system", "assistant"),
+        *(
+            "task",
+            "decided",
+            "user",
+            "user_gave",
+            "rule",
+            "open",
+            "unsure",
+            "term",
+            "fact",
+            "unconfirmed",
+            "unverified",
+        ),
+    )
+)
+_ASSISTANTS_LABEL = re.compile(r"your?(?:_|$)")
+_EXAMPLE = 'Write each field as a [[fields]] table with name = "risks", description = "..." and, if wanted, rank = 2.'
 
 
 def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
@@ -61,53 +92,47 @@ def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
     return settings
 
 
-class Equipment:
-    """The models and counters of a process, each opened once."""
+class _Entry(Struct, forbid_unknown_fields=True):
+    name: str
+    description: Annotated[str, Meta(min_length=1, max_length=MAX_DESCRIPTION)]
+    rank: Annotated[int, Meta(ge=0, le=100)] = 1
 
-    def __init__(self, endpoints: Endpoints, progress: Progress | None = None) -> None:
-        self.endpoints = endpoints
-        self.progress = progress
-        self._models: dict[tuple[str, int], Model] = {}
-        self._counters: dict[str, Counter] = {}
-        self._own_counters: dict[Model, Counter] = {}
 
-    def chat_model(self, settings: Settings) -> Model:
-        return self._open(settings.model, turn.window_wanted(settings))
+class _File(Struct, forbid_unknown_fields=True):
+    fields: Annotated[list[_Entry], Meta(min_length=1, max_length=MAX_FIELDS)]
 
-    def state_model(self, settings: Settings) -> Model:
-        """One model in both roles keeps one window, or the server would reload it twice a turn."""
-        if settings.state_model == settings.model:
-            return self.chat_model(settings)
-        return self._open(settings.state_model, turn.UPDATER_WINDOW)
 
-    def counter(self, settings: Settings) -> Counter:
-        """The counter that `settings` name, or the estimate if this machine does not have it. Asks no server."""
-        if settings.counter not in self._counters:
-            found = load_counter(settings.counter)
-            if found is None and settings.tokenizer:
-                with suppress(LangQuantError):
-                    found = named_counter(settings.tokenizer)
-            self._counters[settings.counter] = found or ESTIMATOR
-        return self._counters[settings.counter]
+def read_schema(path: str | Path) -> tuple[Field, ...]:
+    try:
+        entries = msgspec.convert(tomllib.loads(_text(Path(path))), _File).fields
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise LangQuantError(f"{path} is not a schema: {cause}.", _EXAMPLE) from None
+    names: list[str] = []
+    for number, entry in enumerate(entries):
+        if fault := _fault(entry.name, names):
+            raise LangQuantError(f"{path} is not a schema: `$.fields[{number}].name` {fault}.", "Choose another name.")
+        names.append(entry.name)
+    return tuple(Field(entry.name, " ".join(entry.description.split()), entry.rank) for entry in entries)
 
-    def fitted(self, settings: Settings) -> Settings:
-        """`settings` after meeting the chat model: with its tokenizer, its window and a budget that fits it."""
-        model = self.chat_model(settings)
-        window = model.info().window
-        if not settings.tokenizer or settings.counter == ESTIMATE:
-            if model not in self._own_counters:
-                self._own_counters[model] = model.counter() or ESTIMATOR
-            counter = self._own_counters[model]
-            self._counters[counter.name] = counter
-            settings = replace(settings, counter=counter.name)
-        return replace(settings, window=window, budget=min(settings.budget, turn.largest_budget(window)))
 
-    def close(self) -> None:
-        for model in self._models.values():
-            model.close()
-        self._models.clear()
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise LangQuantError(f"{path} could not be read: {error.strerror}.", "Check the path after --schema.") from None
+    if len(data) > MAX_BYTES:
+        raise LangQuantError(f"{path} is over {MAX_BYTES // 1024} kB, too large for a schema.", _EXAMPLE)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise LangQuantError(f"{path} is not UTF-8 text.", "Save it as UTF-8, as TOML requires.") from None
 
-    def _open(self, spec: str, window: int) -> Model:
-        if (spec, window) not in self._models:
-            self._models[spec, window] = open_model(spec, self.endpoints, window=window, progress=self.progress)
-        return self._models[spec, window]
+
+def _fault(name: str, earlier: list[str]) -> str:
+    if len(name) > _MAX_NAME or not _NAME.fullmatch(name):
+        return f"must be up to {_MAX_NAME} lower-case letters, digits and single underscores, starting with a letter"
+    if name in _TAKEN or _ASSISTANTS_LABEL.match(name):
+        return f"is {name!r}, which a built-in field or a label has"
+    return f"is {name!r} a second time" if name in earlier else ""

@@ -10,6 +10,8 @@ LIST_FIELDS = ("subgoals", "decisions", "facts", "artifacts", "constraints", "op
 BUILTIN_FIELDS = (*HEADER_FIELDS, *LIST_FIELDS, "vocabulary")
 #: Fields that only the user's word can fill or change.
 SETTLED_FIELDS = ("decisions", "constraints")
+#: Fields that follow the user's word alone.
+GUARDED_FIELDS = (*HEADER_FIELDS, *SETTLED_FIELDS)
 
 DEFAULT_MODEL = "qwen3.5:9b"
 DEFAULT_STATE_MODEL = "qwen3.5:4b"

@@ -1,5 +1,6 @@
 """Keeps users' text as text: storable as UTF-8, harmless in a terminal, and never a control token in a prompt."""
 
+import functools
 import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,6 +32,12 @@ def printable(text: str) -> str:
 def promptable(text: str) -> str:
     r"""Text as a model is sent it: printable, and with `<|im_end|>` and its kind broken up as `<\|im_end|>`."""
     return _CONTROL_TOKEN.sub(r"\g<0>\\", printable(text))
+
+
+@functools.lru_cache(maxsize=8192)
+def canonical(text: str) -> str:
+    """What two texts have in common if they differ only in case, spacing and a closing full stop."""
+    return " ".join(text.casefold().split()).rstrip(".")
 
 
 def _picture(match: re.Match[str]) -> str:

@@ -9,14 +9,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from langquant import budget, scaffold
-from langquant.decide import decide
-from langquant.draft import Draft
+from langquant import scaffold
+from langquant.decide import budget, decide
+from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError, ModelError
 from langquant.events import Event
 from langquant.models.base import Ending, Model, Request
+from langquant.models.equipment import window_wanted
 from langquant.proposal import Updater
-from langquant.state import ESTIMATE, Exchange, Settings, State
+from langquant.state import ESTIMATE, Exchange, State
 from langquant.text import promptable, storable
 from langquant.tokens import Counter
 
@@ -27,12 +28,6 @@ PROMPT_VERSION = f"1.{scaffold.LAYOUT_VERSION}"
 TEMPLATE_TOKENS = 32
 #: A small model that starts to loop must not run until its window is full.
 LONGEST_REPLY = 4096
-#: A window is sized to hold this many tokens of message and reply beside a full scaffold.
-ROOM_WANTED = 6144
-#: The budget is lowered rather than leave them less than this, or than half of a small window.
-ROOM_NEEDED = 2048
-#: The built-in updaters keep each prompt and its answer within this window.
-UPDATER_WINDOW = 4096
 
 
 class Call(Struct, frozen=True):
@@ -47,15 +42,6 @@ class Call(Struct, frozen=True):
 class Update(Struct, frozen=True):
     event: Event
     calls: tuple[Call, ...] = ()
-
-
-def window_wanted(settings: Settings) -> int:
-    """In steps of 4,096, because a server reloads its model whenever the window changes."""
-    return settings.num_ctx or -(-(settings.budget + ROOM_WANTED) // 4096) * 4096
-
-
-def largest_budget(window: int) -> int:
-    return window - min(ROOM_NEEDED, window // 2)
 
 
 def request_hash(system: str, prompt: str, schema: dict[str, Any] | None = None) -> str:

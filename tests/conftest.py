@@ -33,7 +33,7 @@ def pytest_runtest_makereport(item):
 def _own_store(tmp_path, monkeypatch):
     """No test touches the user's store, and child processes find the tests' updaters."""
     monkeypatch.setenv("LANGQUANT_STORE", str(tmp_path / "store"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "helpers"))
 
 
 @pytest.fixture

@@ -86,4 +86,4 @@ def test_all_that_was_released_is_still_offered():
 
 
 if __name__ == "__main__":
-    print("\n".join(dict.fromkeys(surface())))
+    print("\n".join(dict.fromkeys(surface())))  # noqa: T201

@@ -23,10 +23,10 @@ import update_time
 from bench import FULL, QUICK, Bench
 from results import Report, Result, this_machine
 
-from langquant.cache import cached
+from langquant.downloads import cached
 from langquant.errors import LangQuantError
 from langquant.models.base import Endpoints
-from langquant_replay.cases import read_cases
+from langquant_replay.scoring.cases import read_cases
 
 #: The rows that need Ollama come first and together, so that it keeps the model loaded.
 ROWS: dict[str, Callable[[Bench], list[Result]]] = {

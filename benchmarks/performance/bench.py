@@ -19,12 +19,12 @@ from langquant import turn
 from langquant.errors import StoreError
 from langquant.events import Event, evolve
 from langquant.models.base import Endpoints
+from langquant.models.equipment import Equipment
 from langquant.session.conversation import Conversation
-from langquant.settings import Equipment
 from langquant.state import Exchange, Settings, State
 from langquant.tokens import Counter, named_counter
 from langquant.updaters import load_updater
-from langquant_replay.fidelity import Case
+from langquant_replay.scoring.fidelity import Case
 from langquant_store.store import Store
 
 #: Batched evictions keep a full state between this share of its budget and all of it.

@@ -15,7 +15,7 @@ from script import Script, allowed, chat_messages
 from server import SETTLE_SECONDS, Messages
 
 from langquant import scaffold
-from langquant.session import record
+from langquant.session import transcript
 from langquant.session.background import BackgroundUpdate, warm_up
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version
@@ -49,8 +49,8 @@ class Chat:
 
     def answered(self, exchange: Exchange) -> None:
         """Store the case's reply in place of the model's, and start the update."""
-        timeline, pending = self.conversation.timeline, record.Pending(new_id(), exchange)
-        rows = record.exchange_rows(timeline.id, pending, timeline.head.row.version, now())
+        timeline, pending = self.conversation.timeline, transcript.Pending(new_id(), exchange)
+        rows = transcript.exchange_rows(timeline.id, pending, timeline.head.row.version, now())
         self.conversation.store.transcript.write(rows)
         self._update = BackgroundUpdate(self.conversation, pending, self.versions.append, warm=True)
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from langquant.cache import cached
-from langquant.document import Document, document_of
+from langquant.downloads import cached
 from langquant.state import State
+from langquant.statefile import Document, document_of
 
 REQUIREMENTS = ("langquant==0.1.1", "langgraph-checkpoint-sqlite==3.1.2")
 

@@ -16,7 +16,8 @@ from bench import Bench, played, require_full
 from msgspec.structs import astuple, replace
 from results import Result, within
 
-from langquant import budget, scaffold
+from langquant import scaffold
+from langquant.decide import budget
 from langquant.events import Add, Event, Evict, Ledger, Op, Stamp
 from langquant.session.codec import new_event
 from langquant.state import State

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from langquant.cache import writing
+from langquant.downloads import writing
 
 
 class Result(Struct, frozen=True, kw_only=True):

@@ -17,11 +17,11 @@ from msgspec.structs import replace
 from results import Result, duration, times, within
 
 from langquant import turn
-from langquant.document import document_of
 from langquant.models.base import Ending, Endpoints, Model, ModelInfo, Request
-from langquant.session import record
-from langquant.settings import Equipment
+from langquant.models.equipment import Equipment
+from langquant.session import transcript
 from langquant.state import Settings, State
+from langquant.statefile import document_of
 from langquant_store.log import new_id
 from langquant_store.records import CallRow, MessageRow, now
 
@@ -84,10 +84,10 @@ class Session:
             calls: list[CallRow] = []
             steps = played(conversation.state, iter(batch), conversation.counter)
             for exchange, (event, state) in zip(batch, steps, strict=True):
-                pending, version = record.Pending(new_id(), exchange), timeline.head.row.version
-                messages += record.exchange_rows(timeline.id, pending, version, now())
+                pending, version = transcript.Pending(new_id(), exchange), timeline.head.row.version
+                messages += transcript.exchange_rows(timeline.id, pending, version, now())
                 call = turn.Call(event.scaffold.hash, None, Ending(), 0.0)
-                calls.append(record.reply_row(timeline.id, pending.id, version, state.settings.model, call))
+                calls.append(transcript.reply_row(timeline.id, pending.id, version, state.settings.model, call))
                 timeline.commit("chat", replace(event, exchange=pending.id))
                 self.tokens, self.operations = event.scaffold.tokens, self.operations + len(event.ops)
                 yield state

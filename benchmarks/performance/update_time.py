@@ -12,7 +12,7 @@ from results import Result, faster
 from script import Script, allowed
 
 from langquant.session.conversation import Conversation
-from langquant.session.record import Pending
+from langquant.session.transcript import Pending
 from langquant.state import Exchange, State
 from langquant.turn import Update
 from langquant_store.log import new_id

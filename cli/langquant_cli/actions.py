@@ -10,7 +10,7 @@ from langquant.session.timeline import Timeline
 from langquant_cli import display, out
 
 if TYPE_CHECKING:
-    from langquant.draft import Draft
+    from langquant.decide.draft import Draft
     from langquant.session.conversation import Conversation
 
 
@@ -43,7 +43,7 @@ def undo(timeline: Timeline) -> None:
 
 
 def add(conversation: "Conversation", field: str, text: str) -> None:
-    from langquant import edits
+    from langquant.decide import edits
 
     display.edited(
         conversation.timeline,
@@ -53,7 +53,7 @@ def add(conversation: "Conversation", field: str, text: str) -> None:
 
 def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
     """`action` is drop, pin or unpin."""
-    from langquant import edits
+    from langquant.decide import edits
 
     digits = item_id.strip("[]# ")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
@@ -63,10 +63,11 @@ def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
 
 
 def load(conversation: "Conversation", path: str) -> None:
-    from langquant import document, edits
+    from langquant import statefile
+    from langquant.decide import edits
 
     display.edited(
-        conversation.timeline, conversation.edit("load", functools.partial(edits.load, document=document.read(path)))
+        conversation.timeline, conversation.edit("load", functools.partial(edits.load, document=statefile.read(path)))
     )
 
 

@@ -43,7 +43,7 @@ COMMANDS = {
     "compare": ("Replay and measure", "compare:compare"),
     "report": ("Replay and measure", "report:report"),
     "eval": ("Replay and measure", "evaluate:evaluate"),
-    "experiment": ("Replay and measure", "experiment:experiment"),
+    "experiment": ("Replay and measure", "experiment.commands:experiment"),
 }
 
 

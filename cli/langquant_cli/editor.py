@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from langquant import document, edits
+from langquant import statefile
+from langquant.decide import edits
 from langquant.errors import LangQuantError
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version
@@ -23,13 +24,13 @@ _COMMENTS = re.compile(rb"\A(?:\xef\xbb\xbf)?(?:[ \t]*//[^\n]*\n)*")
 def edit(conversation: Conversation) -> Version | None:
     conversation.begin()
     own = tuple(field.name for field in conversation.state.settings.fields)
-    before = document.document_of(conversation.state, own)
+    before = statefile.document_of(conversation.state, own)
     descriptor, name = tempfile.mkstemp(prefix="langquant-", suffix=".jsonc")
     os.close(descriptor)
     path, note, text = (
         Path(name),
         "Lines that you leave alone keep their source and pin.",
-        document.dumps(before).encode(),
+        statefile.dumps(before).encode(),
     )
     original = text
     try:
@@ -38,7 +39,7 @@ def edit(conversation: Conversation) -> Version | None:
             _run_editor(path)
             last, text = text, _COMMENTS.sub(b"", path.read_bytes())
             try:
-                after = document.parse(b"\n\n" + text, "The state", own) if text.strip() else before
+                after = statefile.parse(b"\n\n" + text, "The state", own) if text.strip() else before
                 version = conversation.edit("edit", functools.partial(edits.merge, before=before, after=after))
             except LangQuantError as error:
                 if text == last:

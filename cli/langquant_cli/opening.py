@@ -38,8 +38,8 @@ def scope(store: Store, place: Place) -> SessionRow | None:
 @contextmanager
 def conversation_at(place: Place, servers: Servers | None = None, *, resume: bool = True) -> Iterator["Conversation"]:
     """With `resume`, the session must exist; otherwise it is started if it does not, or if none is named."""
+    from langquant.models.equipment import Equipment
     from langquant.session.conversation import Conversation
-    from langquant.settings import Equipment
 
     store = store_at(place)
     name = find_session(store.log, place.session).name if resume else place.session

@@ -4,15 +4,19 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
+from langquant_cli import out
+
 if TYPE_CHECKING:
     from langquant.models.base import Endpoints
+    from langquant_replay.running.executor import Executor
 
 #: A flag that takes no value. Typer's help would show `<bool>` after it, as if it did.
 switch = functools.partial(Option, metavar="")
@@ -83,13 +87,35 @@ class Choices:
 
     def given(self) -> dict[str, Any]:
         """By the names of `Settings`."""
-        from langquant.schema import read_schema
-        from langquant.settings import EMBEDDED
+        from langquant.settings import EMBEDDED, read_schema
 
         given = {name: value for name, value in vars(self).items() if value is not None}
         if schema := given.pop("schema", None):
             given["fields"] = read_schema(schema)
         return (EMBEDDED if given.pop("embedded") else {}) | given
+
+
+@dataclass
+class Workers:
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Run in this many local processes.")] = 1
+    host: Annotated[
+        list[str] | None,
+        Option(envvar="OLLAMA_HOST", metavar="URL", help="Where Ollama is. Repeat it to share the work among hosts."),
+    ] = None
+    scheduler: Annotated[str, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")] = ""
+    base_url: Annotated[
+        str, Option(envvar="LANGQUANT_BASE_URL", metavar="URL", help="The server of openai:NAME models, up to /v1.")
+    ] = ""
+    timeout: Annotated[float, Option(min=0.001, metavar="SECONDS", help="How long a server may stay silent.")] = 600.0
+
+    @contextmanager
+    def executor(self) -> Iterator["Executor"]:
+        """With its progress shown until the block ends."""
+        from langquant_replay.running.executor import Executor
+
+        hosts = [Servers(host, self.base_url, self.timeout).endpoints for host in self.host or [""]]
+        with out.progress() as progress, Executor(hosts, self.jobs, self.scheduler, progress) as executor:
+            yield executor
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

@@ -19,7 +19,7 @@ def open_model(spec: str, endpoints: Endpoints, *, window: int, progress: Progre
     if window < 1:
         raise ModelError(f"A window of {window} tokens holds nothing.", "Give --num-ctx a positive number.")
     if is_embedded(spec):
-        from langquant.models.embedded import EmbeddedModel
+        from langquant.models.embedded.server import EmbeddedModel
 
         return EmbeddedModel(spec, window, endpoints.timeout, progress)
     if is_ollama(spec):

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from langquant.errors import ModelError
-from langquant.models.answer import Answer, Logprob
 from langquant.models.base import Ending, Endpoints, ModelInfo, Progress, Request
+from langquant.models.reasoning import Answer, Logprob
 from langquant.models.transport import Connection, Hints, RefusedError, split_address, without_login
 from langquant.tokens import Counter
 
@@ -87,11 +87,11 @@ class OllamaModel:
     def counter(self) -> Counter | None:
         info = self.info()
         if self._counter is None and self._has_merges:
-            from langquant import counters
+            from langquant.tokens import load
 
             # A window too small for the probe says nothing about the tokenizer, so that outcome is not remembered.
             with contextlib.suppress(RefusedError):
-                self._counter = counters.once_per_model(info.server, info.digest, self._rebuild_counter)
+                self._counter = load.once_per_model(info.server, info.digest, self._rebuild_counter)
         return self._counter
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
@@ -127,19 +127,19 @@ class OllamaModel:
         raise self._server.stopped_early()
 
     def _rebuild_counter(self) -> Counter | None:
-        from langquant import counters, vocabulary
+        from langquant.tokens import gguf, load
 
         metadata = self._metadata(verbose=True)
 
         def probe_counts() -> list[int]:
             """Ollama has no route that counts, but it reports the length of a prompt that it has read."""
-            body = self._body(1, 0.0, None) | {"stream": False, "raw": True, "prompt": vocabulary.PROBE}
+            body = self._body(1, 0.0, None) | {"stream": False, "raw": True, "prompt": gguf.PROBE}
             read = self._server.ask(f"{self._server.url}/api/generate", _Chunk, body, model=self._name)
             # The count includes the token that starts a text. Where the file is silent, the family decides on that.
             starts = metadata.get("tokenizer.ggml.add_bos_token")
             return [(read.prompt_eval_count or 0) - extra for extra in ((0, 1) if starts is None else (bool(starts),))]
 
-        return counters.from_metadata(self._name, metadata, probe_counts)
+        return load.from_metadata(self._name, metadata, probe_counts)
 
     def _body(self, max_tokens: int, temperature: float, seed: int | None) -> dict[str, Any]:
         # To Ollama, a `num_predict` under 1 is no limit, and a change of `num_ctx` or `shift` is a reason to reload.

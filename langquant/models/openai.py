@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from langquant.errors import ModelError
-from langquant.models.answer import Answer, Logprob
 from langquant.models.base import Ending, Endpoints, ModelInfo, Request
+from langquant.models.reasoning import Answer, Logprob
 from langquant.models.transport import Connection, Hints, RefusedError, split_address, without_login
 from langquant.text import storable
 from langquant.tokens import Counter
@@ -99,13 +99,11 @@ class OpenAIModel:
     def counter(self) -> Counter | None:
         """Counts by asking the server, so it cannot be found again by name once the server is gone."""
         if self._counter is None and self._is_known():
-            from langquant import counters, vocabulary
+            from langquant.tokens import gguf, load
 
             with contextlib.suppress(RefusedError):
-                name = counters.counter_name(
-                    self._name.rpartition("/")[2], repr(self.tokenize(vocabulary.PROBE)).encode()
-                )
-                self._counter = Counter(name, self._count, additive=counters.adds_up(self._count))
+                name = load.counter_name(self._name.rpartition("/")[2], repr(self.tokenize(gguf.PROBE)).encode())
+                self._counter = Counter(name, self._count, additive=load.adds_up(self._count))
         return self._counter
 
     def tokenize(self, text: str) -> list[int]:

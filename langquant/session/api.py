@@ -10,19 +10,21 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from langquant import document, edits, scaffold
-from langquant.draft import Draft
+from langquant import scaffold, statefile
+from langquant.compat import ConversationState, fill, plain_document
+from langquant.decide import edits
+from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError, StoreError
 from langquant.models.base import Endpoints
-from langquant.plain import ConversationState, fill, plain_document
-from langquant.schema import read_schema
-from langquant.session import history, listing, record
+from langquant.models.equipment import Equipment
+from langquant.session import history
 from langquant.session.conversation import Conversation
 from langquant.session.erase import Erasure, erase
 from langquant.session.history import Change, Life, Version
 from langquant.session.timeline import Rev, Timeline
+from langquant.session.transcript import messages
 from langquant.session.verify import Verdict, verify
-from langquant.settings import Equipment
+from langquant.settings import read_schema
 from langquant.state import Layout, State
 from langquant.text import storable
 from langquant_store import query as views
@@ -123,7 +125,7 @@ class LangQuantSession:
         No such change is stored or sent. It lasts while turns are added, and ends with a move to another line.
         """
         with self._use() as conversation:
-            said = record.messages(conversation.timeline, conversation.store.transcript)
+            said = messages(conversation.timeline, conversation.store.transcript)
         stored = [{"role": m.role, "content": m.content} for m in said if m.status not in ("partial", "unanswered")]
         known = len(self._stored_said)
         if stored[:known] != self._stored_said:
@@ -143,7 +145,7 @@ class LangQuantSession:
     ) -> None:
         """Empty values change nothing. Constraints replace those there are, and are pinned."""
         given = {"role": role or "", "style": style or "", "goal": goal or ""}
-        rules = document.checked(given | {"constraints": constraints or []}, "The configuration")["constraints"]
+        rules = statefile.checked(given | {"constraints": constraints or []}, "The configuration")["constraints"]
         self._edit("configure", functools.partial(edits.configure, header=given, constraints=rules))
 
     def chat(self, user_message: str) -> str:
@@ -177,10 +179,10 @@ class LangQuantSession:
 
     def save_state(self, path: PathLike) -> None:
         with self._use() as conversation:
-            document.write_atomically(path, document.dumps(document.document_of(conversation.state)))
+            statefile.write_atomically(path, statefile.dumps(statefile.document_of(conversation.state)))
 
     def load_state(self, path: PathLike) -> None:
-        self._edit("load", functools.partial(edits.load, document=document.read(path)))
+        self._edit("load", functools.partial(edits.load, document=statefile.read(path)))
 
     def add(self, field: str, text: str) -> Version | None:
         """Like every edit, this returns the new version, or `None` if it changed nothing."""
@@ -231,10 +233,10 @@ class LangQuantSession:
     def rename(self, name: str) -> None:
         self._timeline().rename(name)
 
-    def sessions(self) -> list[listing.SessionInfo]:
+    def sessions(self) -> list[history.SessionInfo]:
         """Every session of the store. So too, the calls below cover the whole store."""
         with self._use() as conversation:
-            return listing.sessions(conversation.store.log, conversation.notify)
+            return history.sessions(conversation.store.log, conversation.notify)
 
     def sql(self, query: str, *, transcript: bool = False) -> list[dict[str, Any]]:
         with self._use() as conversation:
@@ -308,7 +310,7 @@ class LangQuantSession:
         return any(getattr(self.state, key, None) != value for key, value in self._shown.items())
 
     def _publish(self) -> None:
-        self._shown = document.document_of(self._conversation.state)
+        self._shown = statefile.document_of(self._conversation.state)
         fill(self.state, self._shown)
 
 

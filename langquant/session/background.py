@@ -13,7 +13,7 @@ from langquant import turn
 from langquant.errors import LangQuantError
 from langquant.session.conversation import INTERRUPTED, Conversation
 from langquant.session.history import Version
-from langquant.session.record import Pending
+from langquant.session.transcript import Pending
 
 
 def warm_up(conversation: Conversation) -> threading.Thread:

@@ -12,17 +12,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from langquant import edits, turn
-from langquant.draft import Draft
+from langquant import turn
+from langquant.decide import edits
+from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
 from langquant.events import Event, Ledger, Set
 from langquant.models.base import Ending, Request
-from langquant.session import record
+from langquant.models.equipment import Equipment
+from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.history import Version, describe
-from langquant.session.record import Pending
 from langquant.session.timeline import Notify, Timeline
-from langquant.settings import Equipment, chosen
+from langquant.session.transcript import Pending
+from langquant.settings import chosen
 from langquant.state import Exchange, Settings, State
 from langquant.text import storable
 from langquant.tokens import Counter
@@ -141,7 +143,7 @@ class Conversation:
         pending = Pending(new_id(), Exchange(_admitted(user), _admitted(assistant), date.today().isoformat()))
         self.begin()
         self.store.transcript.write(
-            record.exchange_rows(self.timeline.id, pending, self.timeline.head.row.version, now())
+            transcript.exchange_rows(self.timeline.id, pending, self.timeline.head.row.version, now())
         )
         return self.update(pending, "observe")
 
@@ -171,7 +173,7 @@ class Conversation:
         update = replace(update, event=replace(update.event, exchange=pending.id))
         with self.store.folder.hold():
             version = self._commit(origin, update.event)
-            calls = record.update_rows(self.timeline.id, version.version, self.state.settings.state_model, update)
+            calls = transcript.update_rows(self.timeline.id, version.version, self.state.settings.state_model, update)
             self.store.transcript.write(calls=calls)
         return version
 
@@ -193,7 +195,7 @@ class Conversation:
             if not last.failure:
                 return None
             exchange_id, state = last.exchange, replace(state, turn=state.turn - 1)
-        exchange = record.exchanges(self.store.transcript.exchange(exchange_id)).get(exchange_id)
+        exchange = transcript.exchanges(self.store.transcript.exchange(exchange_id)).get(exchange_id)
         return (Pending(exchange_id, exchange), state) if exchange else None
 
     def retry(self) -> Version:
@@ -249,7 +251,7 @@ class Conversation:
                 self.notify("Something was erased during this reply. If the reply repeats it, erase it again.")
             digest = turn.request_hash(request.system, request.prompt) if intact else ""
             call = turn.Call(digest, None, ending or Ending(), seconds)
-            row = record.reply_row(asked.session, asked.exchange, asked.version, self.state.settings.model, call)
+            row = transcript.reply_row(asked.session, asked.exchange, asked.version, self.state.settings.model, call)
             self.store.transcript.write([reply] if text or ending else [], [row])
 
 

@@ -13,11 +13,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from langquant import budget, scaffold
-from langquant.draft import Draft
+from langquant import scaffold
+from langquant.decide import budget
+from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import Add, Event, Replace, Set, Stamp, evolve
-from langquant.session import record
+from langquant.session import transcript
 from langquant.session.codec import event_of, last_children
 from langquant.session.timeline import find_session
 from langquant.state import BUILTIN_FIELDS, ESTIMATE, Exchange, Item, State
@@ -84,7 +85,7 @@ class _Eraser:
         self.fragments: dict[str, str] = {}
         messages, calls = store.transcript.messages(), store.transcript.calls()
         touched = {row.exchange for row in messages if self.pattern.search(row.content)}
-        self.exchanges = record.exchanges(row for row in messages if row.exchange in touched)
+        self.exchanges = transcript.exchanges(row for row in messages if row.exchange in touched)
         for session in store.log.sessions():
             rows, before = store.log.events(session.id), self.found.versions
             if doomed and session.id == doomed.id:

@@ -1,4 +1,4 @@
-"""Reads a session's events back as versions, changes and the lives of items."""
+"""Reads a store back as sessions, versions, changes and the lives of items."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -7,10 +7,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from langquant.errors import StoreError
 from langquant.events import Add, Event, Evict, Expire, Ledger, Op, Pin, Replace, Retire, Set, Unpin
 from langquant.session.codec import event_of, state_at
-from langquant.session.timeline import Rev, Timeline
+from langquant.session.timeline import Notify, Rev, Timeline
 from langquant.state import ESTIMATE, Item, Settings, Span, State
+from langquant_store.log import EventLog
 from langquant_store.records import EventRow
 
 _REASONS = {"replace": "replaced", "retire": "retired", "evict": "evicted", "expire": "expired"}
@@ -229,3 +231,42 @@ def _settings_changes(old: Settings, new: Settings) -> Iterator[Change]:
 
 def _tag(op: Op) -> str:
     return str(op.__struct_config__.tag)
+
+
+class SessionInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    used: datetime
+    turn: int
+    version: int
+    branch: str | None
+    items: int
+    model: str
+    updater: str
+    goal: str
+
+
+def sessions(log: EventLog, notify: Notify) -> list[SessionInfo]:
+    """The last used first."""
+    listed = []
+    for row in log.sessions():
+        try:
+            with log.database.transaction():
+                head = log.head(row.id)
+                state = state_at(log, head.row)
+        except StoreError as error:
+            notify(f"The session '{row.name}' is left out. {error}")
+            continue
+        listed.append(
+            SessionInfo(
+                name=row.name,
+                used=row.used.replace(tzinfo=UTC),
+                turn=state.turn,
+                version=head.row.version,
+                branch=head.branch,
+                items=len(state.items),
+                model=state.settings.model,
+                updater=state.settings.updater,
+                goal=next((item.text for item in state.items if item.field == "goal"), ""),
+            )
+        )
+    return listed

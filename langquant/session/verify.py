@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from langquant import scaffold, turn
 from langquant.errors import LangQuantError, ModelError, StoreError
 from langquant.events import Event, evolve
-from langquant.session import record
+from langquant.session import transcript
 from langquant.session.codec import event_of, last_children, snapshot_state
 from langquant.state import Exchange, State
 from langquant.text import promptable
@@ -61,7 +61,7 @@ class _Audit:
             self.snapshots = store.log.snapshot_versions(session.id)
             messages, calls = store.transcript.messages(session.id), store.transcript.calls(session.id)
         self.asked = {row.exchange: row.content for row in messages if row.role == "user"}
-        self.exchanges = record.exchanges(messages)
+        self.exchanges = transcript.exchanges(messages)
         self.replied = {call.exchange for call in calls if call.purpose == "reply"}
         self.calls: dict[tuple[str, int], list[CallRow]] = collections.defaultdict(list)
         for call in calls:

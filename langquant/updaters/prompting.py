@@ -9,15 +9,14 @@ from typing import Any
 
 import msgspec
 
+from langquant.english import acts
+from langquant.english.words import content
 from langquant.errors import ModelError
-from langquant.language import acts
-from langquant.language.words import content
+from langquant.models.equipment import UPDATER_WINDOW
 from langquant.state import HEADER_FIELDS, Exchange, Item, State
 from langquant.text import promptable
 from langquant.tokens import estimate
 
-#: Prompt and answer stay within the smallest window that Ollama gives by default, which also bounds a call's time.
-MAX_WINDOW = 4096
 #: Room for the chat template's own tokens and a prompt's headings.
 FRAME = 64
 #: With less room than this for the exchange and the items, a call could not show one sentence and one item.
@@ -27,7 +26,7 @@ _SHOWN = 150
 
 
 def window(state: State) -> int:
-    return min(state.settings.window or MAX_WINDOW, MAX_WINDOW)
+    return min(state.settings.window or UPDATER_WINDOW, UPDATER_WINDOW)
 
 
 def size(text: str) -> int:

@@ -3,9 +3,9 @@
 Each sentence of the summary is one fact, so that an unchanged sentence keeps its source and eviction cuts none short.
 """
 
-from langquant.draft import canonical
 from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import Exchange, State
+from langquant.text import canonical
 from langquant.updaters import prompting
 
 #: The characters of one sentence, and its tokens at two characters each, with its JSON.

@@ -9,7 +9,7 @@ def experiment(cli, tmp_path, monkeypatch):
     """Runs an experiment in an empty folder. Plots are slow, so each test that wants one asks with `plot=True`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(estimators, "PERMUTATIONS", 99)
-    monkeypatch.setattr("langquant_replay.intervals.RESAMPLES", 100)
+    monkeypatch.setattr("langquant_replay.scoring.intervals.RESAMPLES", 100)
 
     def run(line, *more, plot=False):
         with monkeypatch.context() as patch:

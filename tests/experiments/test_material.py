@@ -5,7 +5,7 @@ import pytest
 from langquant_replay.experiments.amplification import battery
 from langquant_replay.experiments.planting import planted
 from langquant_replay.experiments.scripts import cases, scripts
-from langquant_replay.fidelity import says
+from langquant_replay.scoring.fidelity import says
 
 
 @pytest.mark.parametrize("script", scripts(9, seed=0), ids=lambda script: script.id)

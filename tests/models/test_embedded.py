@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
-from langquant import hub
+from langquant import downloads
 from langquant.errors import MissingModelError, ModelError
-from langquant.models import open_model, weights
+from langquant.models import open_model
 from langquant.models.base import Endpoints
+from langquant.models.embedded import weights
 
 pytest.importorskip("xllamacpp")
 gguf = pytest.importorskip("gguf")
@@ -42,8 +43,8 @@ def repo(tmp_path, monkeypatch, private_cache):
     header = json.dumps({"model.layers.0.self_attn.q_proj.weight": tensor}).encode()
     content = len(header).to_bytes(8, "little") + header + np.arange(4, dtype="<f4").tobytes()
     (folder / "model.safetensors").write_bytes(content)
-    monkeypatch.setattr(hub, "list_files", lambda _: [file.name for file in folder.iterdir()])
-    monkeypatch.setattr(hub, "fetch", lambda _, name, progress=None: folder / name)
+    monkeypatch.setattr(downloads, "list_files", lambda _: [file.name for file in folder.iterdir()])
+    monkeypatch.setattr(downloads, "fetch", lambda _, name, progress=None: folder / name)
     return folder
 
 
@@ -57,8 +58,8 @@ def test_safetensors_are_converted_once(repo, monkeypatch):
     [tensor] = gguf.GGUFReader(path).tensors
     assert (tensor.name, tensor.data.ravel().tolist()) == ("blk.0.attn_q.weight", [0, 2, 1, 3])
     assert steps[-1] == ("Converting to GGUF", 1, 1)
-    monkeypatch.delattr(hub, "list_files")
-    monkeypatch.delattr(hub, "fetch")
+    monkeypatch.delattr(downloads, "list_files")
+    monkeypatch.delattr(downloads, "fetch")
     assert locate() == path
 
 
@@ -89,13 +90,13 @@ def test_a_repository_of_gguf_files_gives_its_usual_one_and_is_listed_once(repo,
         locate()
     (repo / "m-Q4_K_M.gguf").touch()
     assert locate().name == "m-Q4_K_M.gguf"
-    monkeypatch.delattr(hub, "list_files")
+    monkeypatch.delattr(downloads, "list_files")
     assert locate().name == "m-Q4_K_M.gguf"
 
 
 def test_every_part_of_a_split_model_is_fetched(monkeypatch):
     fetched = []
-    monkeypatch.setattr(hub, "fetch", lambda _, name, progress: fetched.append(name) or name)
+    monkeypatch.setattr(downloads, "fetch", lambda _, name, progress: fetched.append(name) or name)
     assert locate("hf:owner/repo/q4/m-00002-of-00002.gguf") == "q4/m-00001-of-00002.gguf"
     assert fetched == ["q4/m-00001-of-00002.gguf", "q4/m-00002-of-00002.gguf"]
 
@@ -131,11 +132,11 @@ def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
 
 def test_a_download_that_fails_says_what_was_wanted(server, tmp_path):
     program = """
-from langquant import hub
-for attempt in (lambda: hub.list_files("owner/repo"), lambda: hub.fetch("owner/repo", "m.gguf")):
+from langquant import downloads
+for attempt in (lambda: downloads.list_files("owner/repo"), lambda: downloads.fetch("owner/repo", "m.gguf")):
     try:
         attempt()
-    except hub.ModelError as error:
+    except downloads.ModelError as error:
         print(error)
 """
     # The Hub's client reads its address once, on import.

@@ -9,7 +9,7 @@ from langquant.models import open_model
 from langquant.models.base import Request
 from langquant.models.ollama import parse_host, pull
 from langquant.tokens import load_counter
-from langquant.vocabulary import PROBE, probe, rebuild
+from langquant.tokens.gguf import PROBE, probe, rebuild
 
 REPLY = Request(system="Notes", prompt="Hi", max_tokens=300, temperature=0.7)
 SCHEMA = {"type": "object", "properties": {"zebra": {"type": "string"}, "ant": {"type": "integer"}}}

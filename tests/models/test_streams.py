@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from fake_server import Reply, drain
 from langquant.errors import MissingModelError, ModelError
 from langquant.models import is_embedded, is_ollama, open_model
-from langquant.models.answer import Answer
 from langquant.models.base import Ending, Endpoints, Request, TokenChoice
+from langquant.models.reasoning import Answer
 
 REQUEST = Request(system="The notes.", prompt="Say it.", max_tokens=50, temperature=0.5)
 

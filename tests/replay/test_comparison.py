@@ -4,9 +4,9 @@ import pytest
 
 from langquant import Keep, LangQuantSession, Proposal
 from langquant.errors import LangQuantError
-from langquant_replay.comparison import Fate, Share, compare
-from langquant_replay.likeness import Cover
-from langquant_replay.stated import Holders, stated
+from langquant_replay.comparing.run import Fate, Share, compare
+from langquant_replay.comparing.stated import Holders, stated
+from langquant_replay.scoring.duplicates import Cover
 from support import LITERAL
 
 MESSAGES = [

@@ -8,9 +8,9 @@ from fake_server import FakeServer, Reply
 from langquant.scaffold import render
 from langquant.state import Exchange
 from langquant.tokens import Counter
-from langquant_replay.controls import windows
-from langquant_replay.evaluation import evaluate
-from langquant_replay.intervals import Estimate, pooled
+from langquant_replay.evaluating.run import evaluate
+from langquant_replay.running.controls import windows
+from langquant_replay.scoring.intervals import Estimate, pooled
 from replaying import session_in, states
 from support import LITERAL
 

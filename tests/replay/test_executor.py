@@ -10,7 +10,7 @@ import replaying
 from langquant.errors import LangQuantError
 from langquant.models.base import Endpoints
 from langquant.tokens import Counter
-from langquant_replay.executor import Executor
+from langquant_replay.running.executor import Executor
 from replaying import STALLING, session_in, stalled, states, wait_until
 from support import run
 

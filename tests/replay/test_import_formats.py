@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from langquant.errors import LangQuantError
-from langquant_replay.importers import export, files
+from langquant_replay.importing import export, files
 
 EXPORTS = Path(__file__).parents[1] / "data" / "exports"
 TRIP = [

@@ -12,9 +12,9 @@ from fake_server import FakeServer, Reply
 from langquant import LangQuantError, LangQuantSession
 from langquant.errors import StoreError
 from langquant.models.base import Endpoints
+from langquant.models.equipment import Equipment
 from langquant.session.verify import verify
-from langquant.settings import Equipment
-from langquant_replay.importing import import_chat, make_session
+from langquant_replay.importing.run import import_chat, make_session
 from langquant_store.store import Store
 from langquant_store.transcript import Transcript
 from support import LITERAL

@@ -7,8 +7,8 @@ import pytest
 
 import live
 from fake_server import Reply
-from langquant_replay import replay_work
-from langquant_replay.replaying import replay
+from langquant_replay.replaying import work
+from langquant_replay.replaying.run import replay
 from replaying import NAME, STALLING, history, session_in, stalled, states, texts
 from support import LITERAL, command, run
 
@@ -214,14 +214,14 @@ def test_batches_join_up_across_snapshots(cli, store, tmp_path, monkeypatch):
     chat = [{"role": role, "content": text} for it in messages for role, text in (("user", it), ("assistant", "OK."))]
     (tmp_path / "chat.json").write_text(json.dumps(chat))
     cli("import", tmp_path / "chat.json", "-s", NAME, "--budget", 200)
-    monkeypatch.setattr("langquant_replay.replaying.BATCH_STEPS", 45)
+    monkeypatch.setattr("langquant_replay.replaying.run.BATCH_STEPS", 45)
     cli("replay", "--branch", "counted")
     assert states(store, "counted")[1:] == states(store, "main")
     assert cli("verify", "--json").json["snapshots"] == 2
 
 
 def test_a_slow_turn_is_committed_before_the_next_begins(cli, store, session, server, monkeypatch):
-    monkeypatch.setattr(replay_work, "BATCH_SECONDS", -1)
+    monkeypatch.setattr(work, "BATCH_SECONDS", -1)
     stored = []
     server.responder = lambda call: stored.append(len(turns(store, "generate"))) or ONE_FACT
     cli("replay", "--updater", "generate")

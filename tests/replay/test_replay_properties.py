@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fake_server import FakeServer
 from langquant.errors import LangQuantError
-from langquant_replay.executor import Executor
-from langquant_replay.replaying import Replay
+from langquant_replay.replaying.run import Replay
+from langquant_replay.running.executor import Executor
 from replaying import history, session_in, states
 
 MESSAGES = (

@@ -126,7 +126,7 @@ def test_a_lost_tokenizer_gives_way_to_the_estimate(store, tmp_path, monkeypatch
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     LangQuantSession(store=store, session="s", updater=LITERAL, tokenizer=path).observe("+A", "")
     path.unlink()
-    monkeypatch.setattr("langquant.settings.load_counter", lambda name: None)
+    monkeypatch.setattr("langquant.models.equipment.load_counter", lambda name: None)
     version = LangQuantSession(store=store, session="s").add("facts", "B")
     assert version.estimated
     assert "is not on this machine" in caplog.text

@@ -3,7 +3,7 @@ import pytest
 from given import Chat, Script
 from langquant.errors import ModelError
 from langquant.state import Exchange, Field, State
-from langquant.updaters.generate import MAX_TEXT, Generate, GenerateContrastive
+from langquant.updaters.generate.updater import MAX_TEXT, Generate, GenerateContrastive
 from langquant.updaters.summary import Summary
 
 

@@ -69,7 +69,7 @@ def test_requests_do_not_depend_on_the_hash_seed():
         "print([requests(name, full_state(), exchange) for name in NAMES])"
     )
     here = Path(__file__).parent
-    env = os.environ | {"PYTHONPATH": os.pathsep.join((str(here), str(here.parent)))}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join((str(here), str(here.parent / "helpers")))}
     printed = {subprocess.check_output([sys.executable, "-c", code], env=env | {"PYTHONHASHSEED": s}) for s in "12"}
     assert len(printed) == 1
 

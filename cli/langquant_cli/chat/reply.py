@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from langquant.errors import LangQuantError
 from langquant.session.conversation import Conversation
-from langquant.session.record import Pending
+from langquant.session.transcript import Pending
 from langquant_cli import opening, out
 
 

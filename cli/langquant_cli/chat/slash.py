@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from langquant import document, scaffold
+from langquant import scaffold, statefile
 from langquant.errors import LangQuantError
-from langquant.session import history, record
+from langquant.session import history, transcript
 from langquant.session.conversation import Conversation
 from langquant.session.timeline import Timeline
 from langquant_cli import actions, display, editor, out
@@ -64,14 +64,14 @@ def _request(conversation: Conversation, message: str = "(your next message)") -
 
 
 def _transcript(conversation: Conversation) -> None:
-    display.transcript(record.messages(conversation.timeline, conversation.store.transcript))
+    display.transcript(transcript.messages(conversation.timeline, conversation.store.transcript))
 
 
 def _save(conversation: Conversation, path: str) -> None:
     state = conversation.state
-    document.write_atomically(path, document.dumps(document.document_of(state)))
+    statefile.write_atomically(path, statefile.dumps(statefile.document_of(state)))
     out.remark(f"Saved the state to {path}.")
-    if own := sorted({item.field for item in state.items} - set(document.empty())):
+    if own := sorted({item.field for item in state.items} - set(statefile.empty())):
         out.notice(f"A saved state has no place for fields of your own, so it leaves out: {', '.join(own)}.")
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
-from langquant_cli import opening, out
+from langquant_cli import display, opening, out
 from langquant_cli.options import Json, Place
 
 if TYPE_CHECKING:
-    from langquant_replay.comparison import Comparison, Note, Share, Value
+    from langquant_replay.comparing.run import Comparison, Note, Value
 
 _T = TypeVar("_T")
 
@@ -31,7 +31,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Show what each branch remembers of what you said, and at what cost. It needs no answer key and no model."""
-    from langquant_replay.comparison import compare_versions, keys_for
+    from langquant_replay.comparing.run import compare_versions, keys_for
 
     store, timeline = opening.store_at(place), opening.timeline_at(place)
     comparison = compare_versions(store, timeline, [a, *others], keys_for(store, timeline, keys) if keys else None)
@@ -43,7 +43,7 @@ def compare(
 
 def show_comparison(comparison: "Comparison") -> None:
     sides = comparison.sides
-    rows = measures(comparison)
+    rows = display.measures(comparison)
     for start in range(0, len(sides), _COLUMNS):
         if start:
             out.say()
@@ -60,43 +60,6 @@ def show_comparison(comparison: "Comparison") -> None:
         _example(edit.turn, f"{edit.action}: {edit.text}", f"met by {ahead}")
     for caveat in comparison.caveats:
         out.notice(caveat)
-
-
-def measures(comparison: "Comparison") -> list[tuple[str, list[str]]]:
-    """The table's rows: a label and a cell for each side. A row that is unknown for every side is left out."""
-    columns = [
-        {
-            "Version": f"{side.version} (turn {side.turn:,})",
-            "Updater": side.updater,
-            "Fidelity": _share(side.fidelity),
-            "Recall": _share(side.recall),
-            "Stale": _share(side.stale),
-            "Stated values held": _share(side.held),
-            "Agrees with your edits": _share(side.agreement),
-            "Items": f"{side.items:,}",
-            "  supported by their source": _share(side.supported),
-            "  duplicates": f"{len(side.duplicates):,}",
-            "  in this one only": f"{len(side.only_here):,}",
-            "Differs from the first": at and ("never" if side.diverges is None else f"from turn {side.diverges:,}"),
-            "Tokens (estimate)" if any(it.estimated for it in comparison.sides) else "Tokens": (
-                f"{side.tokens:,} of {side.budget:,}"
-            ),
-            "  mean over the turns": f"{side.mean_tokens:,}",
-            "Evictions": f"{side.evictions:,}",
-            "Update time": f"{side.seconds:,.1f} s",
-            "State model's tokens": None if side.model_tokens is None else f"{side.model_tokens:,}",
-            "Failed updates": f"{side.failures:,}",
-            "Rules stood in": f"{side.stand_ins:,}",
-            "Changes refused": f"{side.refused:,}",
-        }
-        for at, side in enumerate(comparison.sides)
-    ]
-    rows = ((label, [column[label] for column in columns]) for label in columns[0])
-    return [(label, [str(cell or "-") for cell in cells]) for label, cells in rows if any(cells)]
-
-
-def _share(share: "Share | None") -> str | None:
-    return f"{share.count / share.of:.0%} ({share.count:,}/{share.of:,})" if share and share.of else None
 
 
 def _show_values(comparison: "Comparison") -> None:

@@ -15,7 +15,7 @@ from langquant_cli.options import Choices, Json, Place, Servers
 
 if TYPE_CHECKING:
     from langquant.models.base import Model
-    from langquant.settings import Equipment
+    from langquant.models.equipment import Equipment
 
 
 class Check(Struct):
@@ -27,7 +27,8 @@ class Check(Struct):
 
 def doctor(place: Place, choices: Choices, servers: Servers, as_json: Json = False) -> None:
     """Check the store, the server, the models and the tokenizer, for the last session's settings or those given."""
-    from langquant.settings import Equipment, chosen
+    from langquant.models.equipment import Equipment
+    from langquant.settings import chosen
     from langquant.updaters import load_updater, needs_model
 
     checks = [_check("store", lambda: _store(place))]

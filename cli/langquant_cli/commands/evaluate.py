@@ -11,12 +11,11 @@ from typer import Argument, Option
 from langquant.errors import LangQuantError
 from langquant.state import ESTIMATE
 from langquant_cli import out
-from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Json, LayoutFlag
+from langquant_cli.options import Json, LayoutFlag, Workers
 
 if TYPE_CHECKING:
-    from langquant_replay.evaluation import CaseResult, Evaluation, Summary
-    from langquant_replay.intervals import Estimate
+    from langquant_replay.evaluating.run import CaseResult, Evaluation, Summary
+    from langquant_replay.scoring.intervals import Estimate
 
 #: With more failed cases than this, the file is no set of probes, and their faults would bury the table.
 _FAULTS_SHOWN = 8
@@ -51,8 +50,8 @@ def evaluate(
     session: Annotated[str | None, Option("--session", "-s", hidden=True)] = None,
 ) -> None:
     """Score updaters against answer keys, with 95% intervals over conversations."""
-    from langquant_replay.cases import read_cases
-    from langquant_replay.evaluation import evaluate_cases
+    from langquant_replay.evaluating.run import evaluate_cases
+    from langquant_replay.scoring.cases import read_cases
 
     chosen = read_cases(cases)[:limit]
     if output and output.exists() and output.samefile(cases):

@@ -34,7 +34,7 @@ def show(place: Place, rev: Rev = "HEAD", as_json: Json = False) -> None:
     timeline = opening.timeline_at(place)
     state = timeline.state_at(timeline.resolve(rev))
     if as_json:
-        from langquant.document import document_of
+        from langquant.statefile import document_of
 
         out.json(document_of(state))
     else:

@@ -11,7 +11,7 @@ from langquant_cli import display, opening, out
 from langquant_cli.options import Choices, Json, Place, Servers, switch
 
 if TYPE_CHECKING:
-    from langquant_replay.importing import Imported
+    from langquant_replay.importing.run import Imported
 
 
 def import_chat(
@@ -32,8 +32,8 @@ def import_chat(
     if listing:
         _list(file, as_json)
         return
-    from langquant.settings import Equipment
-    from langquant_replay.importing import make_session
+    from langquant.models.equipment import Equipment
+    from langquant_replay.importing.run import make_session
 
     with (
         out.progress() as progress,
@@ -50,7 +50,7 @@ def import_chat(
 
 
 def _list(file: Path, as_json: bool) -> None:
-    from langquant_replay.importers.export import listed
+    from langquant_replay.importing.export import listed
 
     rows = listed(file)
     if as_json:

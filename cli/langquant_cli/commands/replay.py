@@ -7,11 +7,10 @@ from typer import Exit, Option
 
 from langquant.session.timeline import Timeline, find_session
 from langquant_cli import opening, out
-from langquant_cli.commands.workers import Workers
-from langquant_cli.options import Choices, Json, LayoutFlag, Place, switch
+from langquant_cli.options import Choices, Json, LayoutFlag, Place, Workers, switch
 
 if TYPE_CHECKING:
-    from langquant_replay.replaying import Replayed
+    from langquant_replay.replaying.run import Replayed
 
 
 def replay(
@@ -40,8 +39,8 @@ def replay(
 ) -> None:
     """Run the stored turns again into a new branch. Several updaters or budgets end in a comparison."""
     from langquant_cli.commands.compare import show_comparison
-    from langquant_replay.comparison import compare_versions
-    from langquant_replay.replaying import Replay
+    from langquant_replay.comparing.run import compare_versions
+    from langquant_replay.replaying.run import Replay
 
     choices = Choices(
         model=model,

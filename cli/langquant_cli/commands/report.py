@@ -16,7 +16,7 @@ def report(
     transcript: Annotated[bool, switch("--transcript", help="Include the messages and replies.")] = False,
 ) -> None:
     """Write the session as one HTML page that works offline: tokens, items, every scaffold, and the branches."""
-    from langquant.document import write_atomically
+    from langquant.statefile import write_atomically
     from langquant_cli.report.data import gather
     from langquant_cli.report.page import page
 

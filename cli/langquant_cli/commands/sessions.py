@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from langquant.session import listing
+from langquant.session import history
 from langquant.session.timeline import Timeline, find_session
 from langquant_cli import display, opening, out
 from langquant_cli.options import Json, Place
@@ -22,7 +22,7 @@ def sessions(
         timeline.rename(rename)
         out.remark(f"Renamed '{old}' to '{rename}'.")
         return
-    listed = listing.sessions(opening.store_at(place).log, out.notice)
+    listed = history.sessions(opening.store_at(place).log, out.notice)
     if as_json:
         out.json(listed)
     elif not listed:
@@ -39,8 +39,8 @@ def sessions(
 
 def transcript(place: Place, as_json: Json = False) -> None:
     """Print what was said on the current branch. No model ever sees this."""
-    from langquant.session import record
+    from langquant.session.transcript import messages
 
     store = opening.store_at(place)
     timeline = Timeline(store.log, find_session(store.log, place.session).name, out.notice)
-    (out.json if as_json else display.transcript)(record.messages(timeline, store.transcript))
+    (out.json if as_json else display.transcript)(messages(timeline, store.transcript))

@@ -78,8 +78,8 @@ def ask(
 
 @contextmanager
 def _opened(start: Start, choices: Choices, place: Place, servers: Servers) -> Iterator["Conversation"]:
-    from langquant import edits
-    from langquant.draft import Draft
+    from langquant.decide import edits
+    from langquant.decide.draft import Draft
 
     def configure(draft: Draft) -> None:
         edits.configure(draft, {"role": start.role, "style": start.style, "goal": start.goal}, ())

@@ -12,12 +12,14 @@ from msgspec import Struct
 
 from langquant import scaffold
 from langquant.events import Ledger
-from langquant.session import history, record
+from langquant.session import history
 from langquant.session.codec import event_of, state_at
 from langquant.session.timeline import Timeline
+from langquant.session.transcript import exchanges
 from langquant.state import Exchange, State
 from langquant.text import printable
 from langquant.tokens import ESTIMATOR, load_counter
+from langquant_cli.display import measures
 from langquant_store.records import EventRow
 from langquant_store.store import Store
 
@@ -94,13 +96,12 @@ class _Table(Generic[_T]):
 
 def gather(store: Store, timeline: Timeline, *, transcript: bool) -> Report:
     """Every version that leads to a branch or to HEAD. Without `transcript`, only counts are taken from it."""
-    from langquant_cli.commands.compare import measures
-    from langquant_replay.comparison import compare_versions
+    from langquant_replay.comparing.run import compare_versions
 
     head = timeline.head
     tips = store.log.branches(timeline.id) | ({} if head.branch else {"HEAD": head.row.version})
     comparison = compare_versions(store, timeline, list(tips)) if len(tips) > 1 else None
-    said = record.exchanges(store.transcript.messages(timeline.id))
+    said = exchanges(store.transcript.messages(timeline.id))
     builder = _Builder(store, said, transcript)
     versions = [builder.version(row) for row in _ancestors(store.log.events(timeline.id), set(tips.values()))]
     entries = [builder.split(entry) for entry in builder.entry.places]

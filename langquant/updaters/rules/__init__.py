@@ -6,7 +6,7 @@ Other updaters build on three things:
 - `rivals(state, keep)`: the live items that a `Keep` might supersede, likeliest first.
 """
 
-from langquant.updaters.rules.memory import Candidate
+from langquant.updaters.rules.index import Candidate
 from langquant.updaters.rules.updater import Rules, candidates, rivals
 
 __all__ = ["Candidate", "Rules", "candidates", "rivals"]

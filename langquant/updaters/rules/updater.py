@@ -2,17 +2,19 @@
 
 from msgspec.structs import replace
 
-from langquant.budget import SHORT_LIVED_SHARE
-from langquant.language import acts
-from langquant.language.grammar import Reading, read
-from langquant.language.spans import Piece
+from langquant.decide.budget import SHORT_LIVED_SHARE
+from langquant.english import acts
+from langquant.english.grammar import Reading, read
+from langquant.english.sentences import Piece
 from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
-from langquant.updaters.rules import answers, frames, message, remnants, reply, revision
-from langquant.updaters.rules.memory import Candidate, Memory, says
-from langquant.updaters.rules.revision import Revision
-from langquant.updaters.rules.setting import Setting
-from langquant.updaters.rules.signals import Cue, cue_of
+from langquant.updaters.rules import acceptance, compare
+from langquant.updaters.rules.cues import Cue, cue_of
+from langquant.updaters.rules.extract import message, reply
+from langquant.updaters.rules.index import Candidate, Index, says
+from langquant.updaters.rules.supersede import find, partial
+from langquant.updaters.rules.supersede.context import Context
+from langquant.updaters.rules.supersede.find import Revision
 from langquant.updaters.rules.worth import is_telling
 
 #: A cue such as "No," or "Actually," colours the statements that begin within this many characters of it.
@@ -32,72 +34,72 @@ class Rules:
     version = "1"
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
-        found, drops = _consider(Memory(state), exchange)
+        found, drops = _consider(Index(state), exchange)
         return Proposal((*(candidate.keep for candidate in found if candidate.kept), *drops))
 
 
 def candidates(state: State, exchange: Exchange) -> list[Candidate]:
     """Every `Keep` that the exchange offers: what the user accepts, then the message's pieces, then the reply's."""
-    return _consider(Memory(state), exchange)[0]
+    return _consider(Index(state), exchange)[0]
 
 
 def rivals(state: State, keep: Keep, limit: int = 5) -> list[Item]:
     """The live items that `keep` might supersede: the rules' own choice, then by shared words and kinds of value."""
-    memory, new = Memory(state), read(keep.text)
+    index, new = Index(state), read(keep.text)
     terms, kinds = frozenset(filter(is_telling, new.terms)), {value.kind for value in new.values}
     chosen = {
         *keep.replaces,
-        *(found.item.id for found in revision.revisions(memory, keep.text, keep.field, Cue.PLAIN)),
+        *(found.item.id for found in find.revisions(index, keep.text, keep.field, Cue.PLAIN)),
     }
 
     def closeness(item: Item, old: Reading) -> float:
         shared = len(terms & old.terms) / (len(terms | old.terms) or 1)
-        alike = memory.age(item) < revision.REACH and any(v.kind in kinds and not says(new, v) for v in old.values)
-        return (item.id in chosen) + shared + alike / (4 + memory.age(item))
+        alike = index.age(item) < find.REACH and any(v.kind in kinds and not says(new, v) for v in old.values)
+        return (item.id in chosen) + shared + alike / (4 + index.age(item))
 
-    scored = [(closeness(item, old), item) for item, old in memory.entries() if not (item.pinned or item.expires)]
+    scored = [(closeness(item, old), item) for item, old in index.entries() if not (item.pinned or item.expires)]
     return [item for score, item in sorted(scored, key=lambda pair: -pair[0])[:limit] if score]
 
 
-def _consider(memory: Memory, exchange: Exchange) -> tuple[list[Candidate], list[Drop]]:
-    answered = answers.answers(memory, exchange.user)
+def _consider(index: Index, exchange: Exchange) -> tuple[list[Candidate], list[Drop]]:
+    answered = acceptance.answers(index, exchange.user)
     accepted = [change for change in answered if isinstance(change, Keep)]
     drops = [change for change in answered if isinstance(change, Drop)]
     choices = [keep.spans[0] for keep in accepted] if drops else []
-    stated = _within_capacity(memory, message.candidates(memory, exchange.user))
+    stated = _within_capacity(index, message.candidates(index, exchange.user))
     for n, keep in enumerate(candidate.keep for candidate in stated):
         start, end = keep.spans[0]
-        gone = answers.withdrawn(memory, Piece(start, end, keep.text)) if keep.field != "artifacts" else []
+        gone = acceptance.withdrawn(index, Piece(start, end, keep.text)) if keep.field != "artifacts" else []
         drops.extend(gone)
         if gone or (any(a <= start < b for a, b in choices) and len(read(keep.text).terms) <= _BARE_CHOICE):
             stated[n] = Candidate(keep, False)
     lasting = [n for n, candidate in enumerate(stated) if candidate.kept and not candidate.keep.lifetime]
     told = [read(keep.text) for keep in (*accepted, *(stated[n].keep for n in lasting))]
-    replied = _within_capacity(memory, reply.candidates(memory, exchange, told))
+    replied = _within_capacity(index, reply.candidates(index, exchange, told))
     for n in lasting:
         keep = stated[n].keep
         if keep.field in ("artifacts", "vocabulary"):
             continue
-        context = _context(exchange.user, stated, n)
-        cue = cue_of(memory, keep.text, context)
-        setting: Setting | None = Setting(keep.text, context, exchange.assistant)
+        around = _around(exchange.user, stated, n)
+        cue = cue_of(index, keep.text, around)
+        context: Context | None = Context(keep.text, around, exchange.assistant)
         if cue is Cue.PLAIN and n and stated[n - 1].kept:
             before, after = read(stated[n - 1].keep.text), read(keep.text)
-            if frames.contradicts(before, after):
+            if compare.contradicts(before, after):
                 stated[n - 1] = Candidate(stated[n - 1].keep, False)
-            elif not after.frame.heads and any(frames.competes(a, b) for a in before.values for b in after.values):
+            elif not after.frame.heads and any(compare.competes(a, b) for a in before.values for b in after.values):
                 # It corrects the sentence before it, and so nothing in the state.
-                cue, setting = Cue.NONE, None
-        if found := revision.revisions(memory, keep.text, keep.field, cue, setting):
-            keep, parts = _superseding(memory, keep, found, told, replied)
+                cue, context = Cue.NONE, None
+        if found := find.revisions(index, keep.text, keep.field, cue, context):
+            keep, parts = _superseding(index, keep, found, told, replied)
             stated[n] = Candidate(keep, True)
             accepted.extend(part for part in parts if part.replaces or not acts.refuses(exchange.assistant))
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
-def _within_capacity(memory: Memory, found: list[Candidate]) -> list[Candidate]:
+def _within_capacity(index: Index, found: list[Candidate]) -> list[Candidate]:
     """Of more than the whole budget could hold, only the best is proposed, so that a huge message stays cheap."""
-    lasting, passing = memory.capacity, int(memory.capacity * SHORT_LIVED_SHARE)
+    lasting, passing = index.capacity, int(index.capacity * SHORT_LIVED_SHARE)
 
     def claim(n: int) -> tuple[bool, float]:
         keep = found[n].keep
@@ -114,7 +116,7 @@ def _within_capacity(memory: Memory, found: list[Candidate]) -> list[Candidate]:
     return found
 
 
-def _context(text: str, stated: list[Candidate], at: int) -> str:
+def _around(text: str, stated: list[Candidate], at: int) -> str:
     """A statement with the words around it, as far as the next statements that have values of their own."""
     start, end = stated[at].keep.spans[0]
     before = (found.keep for found in reversed(stated[max(at - 3, 0) : at]))
@@ -128,14 +130,14 @@ def _is_slight(keep: Keep) -> bool:
 
 
 def _superseding(
-    memory: Memory, keep: Keep, found: list[Revision], told: list[Reading], replied: list[Candidate]
+    index: Index, keep: Keep, found: list[Revision], told: list[Reading], replied: list[Candidate]
 ) -> tuple[Keep, list[Keep]]:
     """`keep` in place of the items `found`, and what is left of those that it corrects only in part."""
     stale = {each.item for each in found}
-    staying = [old for item, old in memory.recent(revision.REACH) if item.expires is None and item not in stale]
+    staying = [old for item, old in index.recent(find.REACH) if item.expires is None and item not in stale]
     gone, parts = [], []
     for each in found:
-        old, part = each.item, remnants.salvage(memory, each, [*told, *staying], replied)
+        old, part = each.item, partial.salvage(index, each, [*told, *staying], replied)
         if part:
             # A settled item gives way to `keep` alone, which the reply may yet refuse.
             field, replaces = (old.field, (old.id,)) if old.field in _NARROWED else ("facts", ())

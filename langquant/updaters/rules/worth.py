@@ -2,9 +2,9 @@
 
 import functools
 
-from langquant.language import lexicon
-from langquant.language.grammar import Reading
-from langquant.language.values import Value
+from langquant.english import lexicon
+from langquant.english.grammar import Reading
+from langquant.english.values import Value
 
 #: Values are what is asked for later, and what a model cannot make up. A literal has to be exact.
 _VALUE = {"literal": 1.5, "name": 0.8, "date": 1.0, "time": 1.0, "amount": 0.6, "colour": 0.3}

@@ -19,15 +19,16 @@ from langquant import scaffold
 from langquant.errors import LangQuantError
 from langquant.models.base import TokenChoice
 from langquant.state import Settings, State
-from langquant_replay import conditions, fidelity
-from langquant_replay.controls import CONTROLS
-from langquant_replay.evaluation import sampled_questions
-from langquant_replay.executor import Bench
+from langquant_replay.evaluating import conditions
+from langquant_replay.evaluating.run import sampled_questions
 from langquant_replay.experiments import dialogue, plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
 from langquant_replay.experiments.transfer import Reading
-from langquant_replay.fidelity import Case, Key
-from langquant_replay.intervals import Estimate, pooled
+from langquant_replay.running.controls import CONTROLS
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring import fidelity
+from langquant_replay.scoring.fidelity import Case, Key
+from langquant_replay.scoring.intervals import Estimate, pooled
 
 #: The most alternatives that servers report for a token.
 ALTERNATIVES = 20

@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.state import Settings
-from langquant_replay.executor import Bench
 from langquant_replay.experiments import dialogue, variance
 from langquant_replay.experiments.runner import Findings, Run
 from langquant_replay.experiments.scripts import data
 from langquant_replay.experiments.variance import Scored
-from langquant_replay.fidelity import says
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring.fidelity import says
 
 #: Every framing starts with it, so that a server's own default system text never stands in for the bare one.
 _SYSTEM = "You are a helpful assistant."

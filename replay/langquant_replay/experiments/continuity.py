@@ -7,12 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.state import Settings
-from langquant_replay import fidelity
-from langquant_replay.executor import Bench
 from langquant_replay.experiments import dialogue, plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
 from langquant_replay.experiments.scripts import Script, scripts
-from langquant_replay.intervals import Estimate, pooled
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring import fidelity
+from langquant_replay.scoring.intervals import Estimate, pooled
 
 CONDITIONS = ("none", "window", "summary", dialogue.TRANSCRIPT, "generate", "generate-contrastive", "select", "rules")
 

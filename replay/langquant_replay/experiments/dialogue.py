@@ -11,10 +11,10 @@ from langquant.errors import ModelError
 from langquant.models.base import Ending, Model, Request
 from langquant.state import Exchange, Settings, State
 from langquant.text import promptable
-from langquant_replay import conditions
-from langquant_replay.controls import CONTROLS
-from langquant_replay.executor import Bench
+from langquant_replay.evaluating import conditions
 from langquant_replay.experiments.scripts import Line
+from langquant_replay.running.controls import CONTROLS
+from langquant_replay.running.executor import Bench
 
 #: The control that keeps everything, whatever the budget.
 TRANSCRIPT = "transcript"

@@ -13,7 +13,7 @@ from langquant_replay.experiments import estimators, plots
 from langquant_replay.experiments.dialogue import Turn
 from langquant_replay.experiments.estimators import Measure, Tested
 from langquant_replay.experiments.runner import Cell, Findings, Table
-from langquant_replay.intervals import Estimate
+from langquant_replay.scoring.intervals import Estimate
 
 ALPHA = 0.05
 #: The measures compare every turn with every other, in memory.

@@ -6,16 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.state import Exchange, Settings
-from langquant_replay.evaluation import Answer, sampled_questions
-from langquant_replay.executor import Bench
+from langquant_replay.evaluating.run import Answer, sampled_questions
 from langquant_replay.experiments import dialogue, flow
 from langquant_replay.experiments.dialogue import Turn
 from langquant_replay.experiments.planting import planted
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
 from langquant_replay.experiments.scripts import Line
 from langquant_replay.experiments.transfer import Reading, read
-from langquant_replay.fidelity import Case
-from langquant_replay.intervals import pooled
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring.fidelity import Case
+from langquant_replay.scoring.intervals import pooled
 
 
 class Design(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from langquant.errors import LangQuantError
-from langquant_replay.manifest import Manifest
+from langquant_replay.running.manifest import Manifest
 
 R = TypeVar("R")
 

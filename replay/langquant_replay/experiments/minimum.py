@@ -6,13 +6,13 @@ from matplotlib.figure import Figure
 from msgspec import Struct
 from msgspec.structs import replace
 
-from langquant_replay.evaluation import CaseResult, Summary, Trial, run_trial, sampled_questions, summarize
-from langquant_replay.executor import Bench
+from langquant_replay.evaluating.run import CaseResult, Summary, Trial, run_trial, sampled_questions, summarize
 from langquant_replay.experiments import plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
 from langquant_replay.experiments.transfer import Reading, read
-from langquant_replay.fidelity import Case
-from langquant_replay.intervals import Estimate
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring.fidelity import Case
+from langquant_replay.scoring.intervals import Estimate
 
 #: A budget is viable while a measure keeps this share of its best value at any budget.
 VIABLE = 0.9

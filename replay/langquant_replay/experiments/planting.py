@@ -6,7 +6,7 @@ Every value occurs once in a conversation, so a key cannot be met by chance.
 import random
 
 from langquant.state import DEFAULT_BUDGET, Exchange
-from langquant_replay.fidelity import Case, Key
+from langquant_replay.scoring.fidelity import Case, Key
 
 #: The shares of turns that plant a fact and that revise one. The rest are chatter.
 PLANTED, REVISED = 0.3, 0.08

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from langquant.errors import LangQuantError
 from langquant.text import printable
-from langquant_replay.intervals import Estimate
+from langquant_replay.scoring.intervals import Estimate
 
 #: Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

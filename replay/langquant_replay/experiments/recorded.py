@@ -10,9 +10,9 @@ from msgspec import Struct
 from langquant import scaffold
 from langquant.errors import LangQuantError
 from langquant.events import evolve
-from langquant.session import record
 from langquant.session.codec import event_of
 from langquant.session.timeline import Timeline
+from langquant.session.transcript import exchanges
 from langquant.state import State
 from langquant_replay.experiments import flow, variance
 from langquant_replay.experiments.dialogue import Turn
@@ -77,19 +77,19 @@ def analyse_file(path: Path, seed: int) -> Findings:
 
 def analyse_session(timeline: Timeline, transcript: Transcript, seed: int) -> Findings:
     """A turn's scaffold is the one that the next turn was shown, so it has the hand edits made in between."""
-    exchanges = record.exchanges(transcript.messages(timeline.id))
+    said = exchanges(transcript.messages(timeline.id))
     name, state, latest = str(timeline.name), State(), ""
     scaffolds: dict[str, str] = {}
     for row in timeline.log.line(timeline.head.row):
         event = event_of(row)
         state, latest = evolve(state, event), event.exchange or latest
-        if latest in exchanges:
+        if latest in said:
             scaffolds[latest] = scaffold.render(state)
         if len(scaffolds) > flow.MOST_TURNS:
             break
     if not scaffolds:
         raise LangQuantError(f"The session {name} has no turns with a transcript.", "Name another with --session.")
-    turns = [Turn(exchanges[it].user, exchanges[it].assistant, text) for it, text in scaffolds.items()]
+    turns = [Turn(said[it].user, said[it].assistant, text) for it, text in scaffolds.items()]
     return flow.analyse([flow.Trace(name, "", turns)], seed)
 
 

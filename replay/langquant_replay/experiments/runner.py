@@ -14,12 +14,12 @@ from langquant import scaffold
 from langquant.models.base import ModelInfo
 from langquant.state import Layout, Settings
 from langquant.updaters import load_updater
-from langquant_replay.controls import CONTROLS
-from langquant_replay.evaluation import prepare
-from langquant_replay.executor import Bench, Executor, Tally
+from langquant_replay.evaluating.run import prepare
 from langquant_replay.experiments.journal import Header, Journal
-from langquant_replay.intervals import Estimate
-from langquant_replay.manifest import manifest, meet_chat_model
+from langquant_replay.running.controls import CONTROLS
+from langquant_replay.running.executor import Bench, Executor, Tally
+from langquant_replay.running.manifest import manifest, meet_chat_model
+from langquant_replay.scoring.intervals import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from langquant.errors import LangQuantError
 from langquant.state import Settings
-from langquant_replay import conditions, fidelity
-from langquant_replay.executor import Bench
+from langquant_replay.evaluating import conditions
 from langquant_replay.experiments import planting, plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
-from langquant_replay.fidelity import Case, Score
-from langquant_replay.intervals import Estimate, pooled
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring import fidelity
+from langquant_replay.scoring.fidelity import Case, Score
+from langquant_replay.scoring.intervals import Estimate, pooled
 
 #: The ages in turns below which facts are grouped, about evenly spaced on a logarithmic axis.
 AGES = (30, 100, 300, 1000, 3000, 10_000, planting.MOST_TURNS)

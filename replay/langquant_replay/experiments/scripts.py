@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from langquant.errors import LangQuantError
 from langquant.state import DEFAULT_BUDGET, Exchange
-from langquant_replay.cases import read_cases
-from langquant_replay.fidelity import Case, Key, says
+from langquant_replay.scoring.cases import read_cases
+from langquant_replay.scoring.fidelity import Case, Key, says
 
 
 class Line(Struct, frozen=True):

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from langquant.errors import LangQuantError
 from langquant.state import Settings
 from langquant.updaters import needs_model
-from langquant_replay import conditions, fidelity
-from langquant_replay.controls import CONTROLS
-from langquant_replay.evaluation import Answer, CaseResult, Trial, run_trial, sampled_questions
-from langquant_replay.executor import Bench
+from langquant_replay.evaluating import conditions
+from langquant_replay.evaluating.run import Answer, CaseResult, Trial, run_trial, sampled_questions
 from langquant_replay.experiments import dialogue, plots
 from langquant_replay.experiments.runner import Cell, Findings, Run, Table
-from langquant_replay.fidelity import Case, Key
-from langquant_replay.intervals import Estimate, pooled
+from langquant_replay.running.controls import CONTROLS
+from langquant_replay.running.executor import Bench
+from langquant_replay.scoring import fidelity
+from langquant_replay.scoring.fidelity import Case, Key
+from langquant_replay.scoring.intervals import Estimate, pooled
 
 _BASELINE = "rules (no model)"
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from langquant_replay.experiments import plots
 from langquant_replay.experiments.runner import Cell, Findings, Table
-from langquant_replay.intervals import RESAMPLES, Estimate, pooled
+from langquant_replay.scoring.intervals import RESAMPLES, Estimate, pooled
 
 _FACTORS = ("framing", "model", "task")
 

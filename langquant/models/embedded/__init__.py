@@ -1,0 +1,1 @@
+"""A model that runs in this process: its weights, their conversion, and its server."""

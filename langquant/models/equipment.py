@@ -1,0 +1,79 @@
+"""Opens the models and the counter that a session's settings name, and sizes their windows."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from langquant.errors import LangQuantError
+from langquant.models import open_model
+from langquant.models.base import Endpoints, Model, Progress
+from langquant.state import ESTIMATE, Settings
+from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
+
+#: A window is sized to hold this many tokens of message and reply beside a full scaffold.
+ROOM_WANTED = 6144
+#: The budget is lowered rather than leave them less than this, or than half of a small window.
+ROOM_NEEDED = 2048
+#: The built-in updaters keep each prompt and its answer within this window: the smallest that Ollama gives by default.
+UPDATER_WINDOW = 4096
+
+
+def window_wanted(settings: Settings) -> int:
+    """In steps of 4,096, because a server reloads its model whenever the window changes."""
+    return settings.num_ctx or -(-(settings.budget + ROOM_WANTED) // 4096) * 4096
+
+
+def largest_budget(window: int) -> int:
+    return window - min(ROOM_NEEDED, window // 2)
+
+
+class Equipment:
+    """The models and counters of a process, each opened once."""
+
+    def __init__(self, endpoints: Endpoints, progress: Progress | None = None) -> None:
+        self.endpoints = endpoints
+        self.progress = progress
+        self._models: dict[tuple[str, int], Model] = {}
+        self._counters: dict[str, Counter] = {}
+        self._own_counters: dict[Model, Counter] = {}
+
+    def chat_model(self, settings: Settings) -> Model:
+        return self._open(settings.model, window_wanted(settings))
+
+    def state_model(self, settings: Settings) -> Model:
+        """One model in both roles keeps one window, or the server would reload it twice a"""
+        if settings.state_model == settings.model:
+            return self.chat_model(settings)
+        return self._open(settings.state_model, UPDATER_WINDOW)
+
+    def counter(self, settings: Settings) -> Counter:
+        """The counter that `settings` name, or the estimate if this machine does not have it. Asks no server."""
+        if settings.counter not in self._counters:
+            found = load_counter(settings.counter)
+            if found is None and settings.tokenizer:
+                with suppress(LangQuantError):
+                    found = named_counter(settings.tokenizer)
+            self._counters[settings.counter] = found or ESTIMATOR
+        return self._counters[settings.counter]
+
+    def fitted(self, settings: Settings) -> Settings:
+        """`settings` after meeting the chat model: with its tokenizer, its window and a budget that fits it."""
+        model = self.chat_model(settings)
+        window = model.info().window
+        if not settings.tokenizer or settings.counter == ESTIMATE:
+            if model not in self._own_counters:
+                self._own_counters[model] = model.counter() or ESTIMATOR
+            counter = self._own_counters[model]
+            self._counters[counter.name] = counter
+            settings = replace(settings, counter=counter.name)
+        return replace(settings, window=window, budget=min(settings.budget, largest_budget(window)))
+
+    def close(self) -> None:
+        for model in self._models.values():
+            model.close()
+        self._models.clear()
+
+    def _open(self, spec: str, window: int) -> Model:
+        if (spec, window) not in self._models:
+            self._models[spec, window] = open_model(spec, self.endpoints, window=window, progress=self.progress)
+        return self._models[spec, window]

@@ -1,0 +1,5 @@
+"""The `generate` updaters, and the deltas that their model writes."""
+
+from langquant.updaters.generate.updater import Generate, GenerateContrastive
+
+__all__ = ["Generate", "GenerateContrastive"]

@@ -1,0 +1,1 @@
+"""What of an exchange is worth keeping, and in which field."""

@@ -1,0 +1,1 @@
+"""`compare`: what each of several versions holds."""

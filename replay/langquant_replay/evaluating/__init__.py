@@ -1,0 +1,1 @@
+"""`eval`: updaters and controls against answer keys."""

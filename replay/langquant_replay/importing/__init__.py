@@ -1,0 +1,1 @@
+"""`import`: from a chat export to a session."""

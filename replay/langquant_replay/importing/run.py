@@ -1,0 +1,259 @@
+"""Makes a session from a conversation held elsewhere, handing in one exchange at a time as its user did.
+
+The whole history is built in memory and written at the end, so an import that fails or is stopped stores nothing.
+"""
+
+import collections
+import functools
+import os
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from langquant import turn
+from langquant.decide import edits
+from langquant.decide.draft import Draft
+from langquant.errors import LangQuantError, ModelError, StoreError
+from langquant.events import Event, Set, evolve
+from langquant.models.base import Endpoints
+from langquant.models.equipment import Equipment
+from langquant.session import transcript
+from langquant.session.codec import new_event
+from langquant.session.conversation import LONGEST_MESSAGE
+from langquant.session.timeline import checked_name
+from langquant.settings import chosen, read_schema
+from langquant.state import Exchange, Layout, Settings, State
+from langquant.updaters import load_updater
+from langquant_replay.importing import export, instructions
+from langquant_replay.importing.chat import Chat, Instruction, Turn
+from langquant_store.log import new_id
+from langquant_store.records import SNAPSHOT_EVERY, CallRow, MessageRow, NewEvent, now
+from langquant_store.store import Store
+
+#: It needs no model server, and takes in a long conversation in seconds.
+DEFAULT_UPDATER = "rules"
+
+PathLike = str | os.PathLike[str]
+#: Is told what is being done, how many turns are done, and how many there are.
+Progress = Callable[[str, int, int | None], None]
+
+
+class Imported(Struct, frozen=True, kw_only=True):
+    """`skipped` counts what was left out, by kind. `warnings` tells of what did not reach the state as asked."""
+
+    session: str
+    format: str
+    title: str
+    turns: int
+    items: int
+    instructions: int
+    skipped: dict[str, int]
+    warnings: list[str]
+
+
+def import_chat(
+    path: PathLike,
+    *,
+    store: PathLike,
+    session: str | None = None,
+    conversation: int | str | None = None,
+    updater: str = DEFAULT_UPDATER,
+    budget: int | None = None,
+    model: str | None = None,
+    state_model: str | None = None,
+    layout: Layout | None = None,
+    tokenizer: PathLike | None = None,
+    schema: PathLike | None = None,
+    seed: int | None = None,
+    ollama_url: str = Endpoints().ollama_url,
+    base_url: str = "",
+    api_key: str = "",
+) -> Imported:
+    """Make the new session `session` in the folder `store` from the chat export at `path`.
+
+    `conversation` picks among several by number (from 1), id or title. A session without a name gets the day's.
+    """
+    choices = {
+        "updater": updater,
+        "budget": budget,
+        "model": model,
+        "state_model": state_model,
+        "layout": layout,
+        "tokenizer": None if tokenizer is None else os.fspath(tokenizer),
+        "fields": None if schema is None else read_schema(Path(schema)),
+        "seed": seed,
+    }
+    equipment = Equipment(Endpoints(ollama_url=ollama_url, base_url=base_url, api_key=api_key))
+    with closing(Store(Path(store), StoreError)) as opened, closing(equipment):
+        return make_session(Path(path), conversation, opened, session, choices, equipment)
+
+
+def make_session(
+    path: Path,
+    conversation: int | str | None,
+    store: Store,
+    name: str | None,
+    choices: dict[str, Any],
+    equipment: Equipment,
+    progress: Progress | None = None,
+) -> Imported:
+    if name is not None and any(row.name == name for row in store.log.sessions()):
+        raise _taken(name)
+    name = name if name is None else checked_name(name)
+    settings = chosen(None, choices | {"updater": choices.get("updater") or DEFAULT_UPDATER})
+    kind, title, chat = _read(path, conversation)
+    history = _History(settings, equipment)
+    history.take(chat, progress or (lambda *_: None))
+    return Imported(
+        session=history.write(store, name),
+        format=kind,
+        title=title,
+        turns=history.state.turn,
+        items=len(history.state.items),
+        instructions=len(chat.instructions),
+        skipped=dict(chat.skipped.most_common()),
+        warnings=history.warnings(),
+    )
+
+
+def _read(path: Path, conversation: int | str | None) -> tuple[str, str, Chat]:
+    """Plain values only, so that the rest of a large export is freed before the work starts."""
+    found = export.pick(path, conversation)
+    chat = found.read()
+    if not chat.turns:
+        skipped = ", ".join(f"{kind} ({count:,})" for kind, count in chat.skipped.most_common(8))
+        raise LangQuantError(
+            f"The conversation in {path} has no message of a user or an assistant."
+            + (f" It has only: {skipped}." if skipped else ""),
+            "--list shows how many turns each conversation has.",
+        )
+    for number, said in enumerate(chat.turns, 1):
+        if (length := max(sum(map(len, said.user)), sum(map(len, said.assistant)))) > LONGEST_MESSAGE:
+            cause = f"Turn {number} in {path} has a message of {length:,} characters; the limit is {LONGEST_MESSAGE:,}."
+            raise LangQuantError(cause, "Shorten or remove that message.")
+    return found.format, found.title, chat
+
+
+class _History:
+    """The rows of a session that is not stored yet."""
+
+    def __init__(self, settings: Settings, equipment: Equipment) -> None:
+        self.id, self.state = new_id(), State()
+        self._counter, self._updater = equipment.counter(settings), load_updater(settings.updater)
+        self._model = functools.partial(equipment.state_model, settings)
+        self._events: list[NewEvent] = []
+        self._messages: list[MessageRow] = []
+        self._calls: list[CallRow] = []
+        self._failed: list[Event] = []
+        self._stood_in: list[Event] = []
+        self._unpinned = 0
+        self._time = now()
+        draft = Draft(self.state, 0)
+        draft.apply(Set(replace(settings, counter=self._counter.name)))
+        self._add("create", edits.finish(draft, self._counter))
+
+    def take(self, chat: Chat, progress: Progress) -> None:
+        due = collections.defaultdict(list)
+        for instruction in chat.instructions:
+            due[instruction.turn].append(instruction)
+        self._configure(due[0])
+        for number, said in enumerate(chat.turns, 1):
+            progress("Importing", number - 1, len(chat.turns))
+            self._exchange(said)
+            self._configure(due.get(number, []))
+        progress("Importing", len(chat.turns), len(chat.turns))
+
+    def write(self, store: Store, name: str | None) -> str:
+        """The events are committed last: they are what makes the session exist."""
+        with store.folder.hold():
+            try:
+                with store.log.database.transaction(write=True):
+                    if not (created := store.log.create(self.id, name, self._events)):
+                        raise _taken(name)
+                    store.transcript.write(self._messages, self._calls)
+            except BaseException:
+                self._withdraw(store)
+                raise
+        return created[0]
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self._unpinned:
+            found.append(
+                f"The instructions do not fit in a third of the budget, so {self._unpinned:,} characters of them are "
+                "not in the state. `log -p` shows them; import with a larger --budget to hold them."
+            )
+        if failed := self._failed:
+            found.append(f"{len(failed):,} update(s) failed, first in turn {failed[0].turn}: {failed[0].failure}")
+        if stood := self._stood_in:
+            found.append(f"rules stood in for {len(stood):,} turn(s), first turn {stood[0].turn}: {stood[0].stand_in}")
+        return found
+
+    def _configure(self, given: list[Instruction]) -> None:
+        if given:
+            draft = Draft(self.state, self.state.turn)
+            self._unpinned += sum(instructions.configure(draft, it, self._counter) for it in given)
+            if draft.ops:
+                self._add("configure", edits.finish(draft, self._counter))
+
+    def _exchange(self, said: Turn) -> None:
+        pending, made_on = transcript.Pending(new_id(), said.exchange), len(self._events) - 1
+        self._time = _stored(said.asked or said.answered) or self._time
+        asked, answered = transcript.exchange_rows(self.id, pending, made_on, self._time)
+        self._messages += asked, replace(answered, time=_stored(said.answered) or self._time)
+        update = self._update(pending.exchange)
+        if any(call.answer is None and not call.ending.cut for call in update.calls):
+            self._require_model()
+            update = self._update(pending.exchange)
+        event = replace(update.event, exchange=pending.id)
+        self._calls += transcript.update_rows(
+            self.id, made_on + 1, self.state.settings.state_model, replace(update, event=event)
+        )
+        if event.failure or event.stand_in:
+            (self._failed if event.failure else self._stood_in).append(event)
+        self._add("import", event)
+
+    def _update(self, exchange: Exchange) -> turn.Update:
+        tools = turn.ModelTools(self._counter, self._model, self.state.settings.seed)
+        return turn.update(self.state, exchange, self._updater, self._counter, tools)
+
+    def _require_model(self) -> None:
+        """Tells a model that is gone, which would fail every turn to come, from one that failed on this exchange."""
+        try:
+            turn.complete(self._model(), turn.warm_request(State()))
+        except ModelError as error:
+            raise ModelError(
+                f"Nothing was imported: the state model failed in turn {self.state.turn + 1}. {error.message}",
+                f"{error.hint} With --updater rules, no model is needed.".strip(),
+            ) from None
+
+    def _add(self, origin: str, event: Event) -> None:
+        self.state = evolve(self.state, event)
+        # The store asks for a state only where a snapshot is due; keeping them all would cost one state a turn.
+        kept = State() if len(self._events) % SNAPSHOT_EVERY else self.state
+        self._events.append(new_event(origin, event, kept, self._time))
+
+    def _withdraw(self, store: Store) -> None:
+        """Ctrl-C between the two commits would leave text in the transcript that no session owns."""
+        database = store.transcript.database
+        written = database.rows("SELECT 1 FROM transcript WHERE session = ? LIMIT 1", self.id)
+        if written and not store.log.event(self.id, 0):
+            with database.transaction(write=True) as connection:
+                for table in ("transcript", "calls"):
+                    connection.execute(f"DELETE FROM {table} WHERE session = ?", [self.id])
+
+
+def _stored(time: datetime | None) -> datetime | None:
+    return time.astimezone(UTC).replace(tzinfo=None) if time else None
+
+
+def _taken(name: str | None) -> LangQuantError:
+    return LangQuantError(
+        f"There is a session named '{name}' already, and an import never overwrites one.",
+        "Choose another name with -s.",
+    )

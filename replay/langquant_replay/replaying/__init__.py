@@ -1,0 +1,1 @@
+"""`replay`: a session's turns again, under other settings."""

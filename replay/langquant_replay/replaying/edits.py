@@ -1,0 +1,127 @@
+"""Makes a hand edit again on another branch, whose items have other ids and may be cut differently.
+
+An edit finds its item by source span, or else by text. What it cannot find is recorded as skipped. Text that the
+user wrote by hand is always taken in.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from langquant.decide import edits
+from langquant.decide.draft import Draft
+from langquant.errors import LangQuantError
+from langquant.events import Add, Event, Op, Pin, Replace, Retire, Unpin
+from langquant.state import HEADER_FIELDS, Item, Source, State
+from langquant.text import canonical
+from langquant.tokens import Counter
+from langquant_replay.replaying.plan import Edit
+
+#: Two items quote the same words when they have more than this share of the shorter one's span in common.
+SAME_SPAN = 0.5
+#: These edits say what the state shall hold, whatever it held. The others are about one item that the user saw.
+_DECLARING = ("add", "configure", "load")
+
+
+def edited(state: State, edit: Edit, counters: Mapping[str, Counter], *, regenerated: bool) -> Event:
+    """With `regenerated`, the replies differ from the original's, so that spans in them mean nothing."""
+    draft = Draft(state, edit.turn)
+    again = _Again(draft, edit, _counterparts(edit.targets.values(), state, regenerated))
+    for op in edit.ops:
+        again.apply(op)
+    if edit.loaded is not None:
+        edits.load(draft, edit.loaded)
+    return finished(draft, state, counters)
+
+
+def finished(draft: Draft, before: State, counters: Mapping[str, Counter]) -> Event:
+    """The draft's event or, if it would leave the pins no room, one that changes nothing and says so."""
+    try:
+        return edits.finish(draft, counters[draft.ledger.settings.counter])
+    except LangQuantError as error:
+        skipped = Draft(before, before.turn)
+        skipped.refuse(f"skipped: {error.message}")
+        return skipped.event(counters[before.settings.counter])
+
+
+class _Again:
+    def __init__(self, draft: Draft, edit: Edit, ids: dict[int, int]) -> None:
+        self.draft, self.edit = draft, edit
+        #: From the original's ids to this branch's.
+        self.ids = ids
+        self.going = {ids.get(op.id) for op in edit.ops if isinstance(op, Replace | Retire)}
+
+    def apply(self, op: Op) -> None:
+        match op:
+            case Add(item=item):
+                self._write(item, None)
+            case Replace(id=old, item=item) if item.sources[0].speaker == "hand":
+                self._write(item, old)
+            # Any other replacement is a short-lived item that was pinned.
+            case Pin(id=old) | Replace(id=old):
+                if (found := self._find(old)) is not None:
+                    edits.pin(self.draft, found)
+                elif self.edit.origin in _DECLARING and (target := self.edit.targets.get(old)):
+                    hand = (Source(self.edit.turn, "hand"),)
+                    self._write(
+                        Item(old, target.field, target.text, hand, edits.HAND_VALUE, pinned=True, term=target.term),
+                        None,
+                    )
+            case Unpin(id=old) if (found := self._find(old)) is not None:
+                edits.unpin(self.draft, found)
+            case Retire(id=old, reason=reason) if (found := self._find(old)) is not None:
+                self.draft.apply(Retire(found, reason))
+
+    def _write(self, item: Item, old: int | None) -> None:
+        # A header or a term takes the place of its holder, whatever that says.
+        has_holder = item.field in HEADER_FIELDS or item.term
+        found = None if old is None or has_holder else self._find(old)
+        twins = [
+            twin
+            for twin in self.draft.namesakes(item)
+            if twin.field == item.field and twin.expires is None and twin.id not in self.going
+        ]
+        replaces = [*([] if found is None else [found]), *(twin.id for twin in twins)]
+        pinned = item.pinned or any(twin.pinned for twin in twins)
+        self.ids[item.id] = self.draft.admit(replace(item, pinned=pinned), replaces).id
+
+    def _find(self, old: int) -> int | None:
+        if (found := self.ids.get(old)) in self.draft.items:
+            return found
+        if self.edit.origin not in _DECLARING:
+            self.draft.refuse(f"skipped: this branch has nothing in the place of the original's item {old}")
+        return None
+
+
+def _counterparts(targets: Iterable[Item], state: State, regenerated: bool) -> dict[int, int]:
+    """Pairs the original's items with this branch's, the best matches first, and each item once."""
+    pairs = [
+        (fit, target.id, item.id)
+        for target in targets
+        for item in state.items
+        if (fit := _fit(target, item, regenerated)) is not None
+    ]
+    ids: dict[int, int] = {}
+    taken = set()
+    for _, old, new in sorted(pairs, reverse=True):
+        if old not in ids and new not in taken:
+            ids[old] = new
+            taken.add(new)
+    return ids
+
+
+def _fit(target: Item, item: Item, regenerated: bool) -> tuple[bool, float, bool, bool] | None:
+    """How well `item` stands for `target`, as a key to sort by; None if it does not."""
+    comparable = not (regenerated and target.sources[0].speaker == "assistant")
+    overlap = _overlap(target.sources[0], item.sources[0]) if comparable else 0.0
+    same_text = canonical(target.full_text) == canonical(item.full_text)
+    return (target == item, overlap, same_text, target.field == item.field) if overlap or same_text else None
+
+
+def _overlap(a: Source, b: Source) -> float:
+    """The share of the two quotations that both have, or 0 if they do not quote the same words."""
+    if (a.turn, a.speaker) != (b.turn, b.speaker):
+        return 0.0
+    common = sum(max(min(end, stop) - max(start, begin), 0) for start, end in a.spans for begin, stop in b.spans)
+    sizes = [sum(end - start for start, end in source.spans) for source in (a, b)]
+    return common / max(sizes) if common > SAME_SPAN * min(sizes) else 0.0

@@ -1,0 +1,88 @@
+"""Reads a line of versions as the steps of a replay: plain values, each with at most one exchange."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from langquant.errors import LangQuantError
+from langquant.events import Add, Evict, Ledger, Op, Set
+from langquant.session.codec import event_of
+from langquant.state import Exchange, Item, Settings, State
+from langquant.statefile import Document, document_of
+from langquant_store.records import EventRow
+
+
+class _Step(Struct, frozen=True):
+    #: The version that this step does again, with its turn and time.
+    version: int
+    turn: int
+    time: datetime
+
+
+class Turn(_Step, frozen=True):
+    exchange_id: str
+    exchange: Exchange
+    #: The version that first tried this exchange: an earlier one if this is a `retry`.
+    first_try: int
+
+
+class Setting(_Step, frozen=True):
+    settings: Settings
+
+
+class Edit(_Step, frozen=True):
+    """A change by hand, without the evictions that it caused. `targets` are the items that its operations name."""
+
+    origin: str
+    ops: tuple[Op, ...]
+    targets: dict[int, Item]
+    #: For `load`, the state that the file gave.
+    loaded: Document | None
+
+
+Step = Turn | Setting | Edit
+
+
+def steps_after(
+    line: Sequence[EventRow], done: int, exchanges: Mapping[str, Exchange]
+) -> tuple[Settings, Sequence[Step]]:
+    """The settings of `line` at its version `done`, and the steps from there to its end.
+
+    A turn that `retry` made again is one step, in the place of its last try and with the time of its first.
+    """
+    ledger, settings = Ledger(State()), Settings()
+    steps: dict[str | int, Step] = {}
+    tries: dict[str, EventRow] = {}
+    for row in line:
+        event = event_of(row)
+        first = tries.setdefault(event.exchange, row)
+        ops = tuple(op for op in event.ops if not isinstance(op, Evict))
+        targets = {op.id: ledger.items[op.id] for op in ops if not isinstance(op, Add | Set) and op.id in ledger.items}
+        for op in ops:
+            ledger.apply(op)
+        place = (row.version, row.turn, row.time)
+        if row.version <= done:
+            settings = ledger.settings
+        elif event.exchange:
+            steps.pop(event.exchange, None)
+            said = _said(exchanges, event.exchange, row.turn)
+            steps[event.exchange] = Turn(row.version, row.turn, first.time, event.exchange, said, first.version)
+        elif row.origin in ("settings", "replay"):
+            steps[row.version] = Setting(*place, ledger.settings)
+        else:
+            loaded = document_of(ledger.state()) | {"turn": row.turn} if row.origin == "load" else None
+            steps[row.version] = Edit(*place, row.origin, ops, targets, loaded)
+        for eviction in event.ops:
+            if isinstance(eviction, Evict):
+                ledger.apply(eviction)
+    return settings, list(steps.values())
+
+
+def _said(exchanges: Mapping[str, Exchange], exchange_id: str, turn: int) -> Exchange:
+    if exchange_id not in exchanges:
+        raise LangQuantError(
+            f"The transcript does not hold turn {turn}, so it cannot be replayed.",
+            "A replay needs transcript.duckdb beside state.duckdb. --from starts at a later version.",
+        )
+    return exchanges[exchange_id]

@@ -1,0 +1,1 @@
+"""Where the work runs, what it records of the run, and the controls."""

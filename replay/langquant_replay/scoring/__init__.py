@@ -1,0 +1,1 @@
+"""Cases, keys and scores. Pure: no model and no store."""
