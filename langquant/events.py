@@ -82,6 +82,8 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
     exchange: str = ""
     updater: str = ""
     updater_version: str = ""
+    #: The name and version of the reader that answered `decide`'s questions of language.
+    reader: str = ""
     #: Why the update failed. The turn still counts.
     failure: str = ""
     #: Why `rules` stood in for the updater.

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from langquant import scaffold
 from langquant.decide import budget, decide
 from langquant.decide.draft import Draft
+from langquant.english.reader import ENGLISH
 from langquant.errors import LangQuantError, ModelError
 from langquant.events import Event
 from langquant.models.base import Ending, Model, Request
@@ -129,7 +130,7 @@ def update(state: State, exchange: Exchange, updater: Updater, counter: Counter,
     started = time.perf_counter()
     try:
         proposal = updater.propose(state, exchange, tools)
-        event = decide(state, exchange, proposal, counter, state.settings.updater)
+        event = decide(state, exchange, proposal, counter, state.settings.updater, ENGLISH)
     except LangQuantError as error:
         event = failed(state, counter, str(error))
     except Exception as error:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from scipy import optimize, sparse, special
 
 from langquant.decide import decide
+from langquant.english.reader import ENGLISH
 from langquant.events import evolve
 from langquant.state import Exchange, Settings, State
 from langquant.tokens import ESTIMATOR
@@ -71,7 +72,7 @@ def examples(case: Case, before: list[Exchange]) -> list[Example]:
     with mock.patch.object(score, "predecessors", by_the_keys):
         for exchange in (*before, *case.turns):
             proposal = Rules().propose(state, exchange, mock.Mock())
-            state = evolve(state, decide(state, exchange, proposal, ESTIMATOR, "rules"))
+            state = evolve(state, decide(state, exchange, proposal, ESTIMATOR, "rules", ENGLISH))
     return found
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from langquant.decide import decide
+from langquant.english.reader import ENGLISH
 from langquant.events import evolve
 from langquant.scaffold import measure, render
 from langquant.state import Settings, State
@@ -50,7 +51,7 @@ def final_state(case: Case, name: str, counter: Counter) -> State:
     updater, oracle = load_updater(name), Oracle(case, counter)
     state = State(settings=Settings(budget=case.budget))
     for exchange in case.turns:
-        state = evolve(state, decide(state, exchange, updater.propose(state, exchange, oracle), counter, name))
+        state = evolve(state, decide(state, exchange, updater.propose(state, exchange, oracle), counter, name, ENGLISH))
     return state
 
 

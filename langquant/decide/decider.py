@@ -1,4 +1,4 @@
-"""Judges a proposal and makes the event. Whatever was proposed, the state that follows is valid and within budget.
+"""Checks a proposal and makes the event. Whatever was proposed, the state that follows is valid and within budget.
 
 Every rule here holds for every updater: only the user settles things, a change that the reply refused waits for the
 user, pins change by hand only, and a bad change is dropped with its reason while the rest applies.
@@ -9,12 +9,10 @@ import functools
 from msgspec.structs import replace
 
 from langquant.decide import budget
-from langquant.decide.consent import Consent
 from langquant.decide.draft import Draft
 from langquant.decide.evidence import Evidence
+from langquant.decide.reader import Reader
 from langquant.decide.screen import screen
-from langquant.english import acts
-from langquant.english.words import content, share
 from langquant.events import Event, Expire, Retire
 from langquant.proposal import Drop, Keep, Proposal
 from langquant.scaffold import entry
@@ -24,13 +22,13 @@ from langquant.tokens import Counter
 
 #: A change that waits is worth more than a fact: once it is evicted, "I insist" has nothing to confirm.
 WAITING_VALUE = 3.0
-#: A text rewords another when it leaves out some of its words, but keeps this share of them.
-REWORDING = 0.7
 
 
-def decide(state: State, exchange: Exchange, proposal: Proposal, counter: Counter, updater: str) -> Event:
+def decide(
+    state: State, exchange: Exchange, proposal: Proposal, counter: Counter, updater: str, reader: Reader
+) -> Event:
     exchange = Exchange(storable(exchange.user), storable(exchange.assistant), storable(exchange.day))
-    decider = _Decider(Evidence(state, exchange, storable(updater)), counter)
+    decider = _Decider(Evidence(state, exchange, storable(updater), reader.read(state, exchange)), counter)
     draft = decider.draft
     changes = screen(proposal, state, draft)
     decider.answer_waiting()
@@ -43,14 +41,16 @@ def decide(state: State, exchange: Exchange, proposal: Proposal, counter: Counte
     budget.fit(draft, counter, batch=True)
     stand_in = getattr(proposal, "stand_in", "")
     stand_in = storable(str.__str__(stand_in))[:500] if isinstance(stand_in, str) else ""
-    return replace(draft.event(counter), updater=storable(updater), stand_in=stand_in)
+    return replace(
+        draft.event(counter), updater=storable(updater), stand_in=stand_in, reader=f"{reader.name} {reader.version}"
+    )
 
 
 class _Decider:
     def __init__(self, evidence: Evidence, counter: Counter) -> None:
         self.state = evidence.state
         self.evidence = evidence
-        self.consent = Consent(evidence)
+        self.meaning = evidence.meaning
         self.counter = counter
         self.draft = Draft(self.state, self.state.turn + 1)
         self.before = dict(self.draft.items)
@@ -64,9 +64,9 @@ class _Decider:
         """Act on the user's answer to a refusal, whatever the reply says and whether or not the updater saw it."""
         for item in reversed(self.state.items):
             if item.waiting and not item.pinned and item.id in self.draft.items:
-                if self.consent.stands_by(item):
+                if self.meaning.stands_by(item):
                     self._promote(item)
-                elif self.consent.gives_up(item):
+                elif self.meaning.gives_up(item):
                     self.draft.apply(Retire(item.id, "the user backed down"))
 
     def apply(self, changes: list[Keep | Drop]) -> None:
@@ -117,7 +117,7 @@ class _Decider:
         for number, (keep, item) in enumerate(keeps):
             fits = item.field == old.field or {item.field, old.field} <= set(SETTLED_FIELDS)
             named = old.id in keep.replaces
-            if self._by_user(item) and (named or (fits and self.consent.supersedes(item.text, old, alone=alone))):
+            if self._by_user(item) and (named or (fits and self.meaning.supersedes(item.text, old, alone=alone))):
                 return number
         return None
 
@@ -127,14 +127,14 @@ class _Decider:
             pieces = self.evidence.quote("user", drop.spans)
             words = " ".join(pieces) if pieces and self.evidence.in_statement(drop.spans) else ""
         else:
-            words = self.consent.withdrawal(old)
+            words = self.meaning.withdrawal(old)
         if not words.strip():
             self.draft.refuse("a settled item goes only on the user's word", old.id)
-        elif old.waiting or not self.consent.is_defended(old):
+        elif old.waiting or not self.meaning.is_defended(old):
             self.draft.apply(Retire(old.id, "withdrawn by the user"))
         elif request := self._item(Keep("open_threads", words, spans=drop.spans)):
             # "Use X instead" both withdraws and asks: once confirmed, it must not leave the question open.
-            self._wait(request, Waiting("" if acts.withdraws(words) else old.field, (old.id,)))
+            self._wait(request, Waiting("" if self.meaning.withdraws(words) else old.field, (old.id,)))
 
     def _keep(self, item: Item, replaces: tuple[int, ...]) -> None:
         if any(self._is_moot(item, won) for won in self.won):
@@ -153,7 +153,7 @@ class _Decider:
             self.draft.refuse("a pinned item is changed by hand only", pinned.id)
             if pinned is not holder and item.sources[-1].speaker == "user":
                 self._admit(replace(item, field="open_threads", term=""), [])
-        elif waiting := next((it for it in old if it.waiting and self.consent.restates(item.text, it)), None):
+        elif waiting := next((it for it in old if it.waiting and self.meaning.restates(item.text, it)), None):
             self._promote(waiting)
         elif (defended := self._defended(item, old)) is not None:
             self._contest(item, defended)
@@ -178,16 +178,16 @@ class _Decider:
         if item.sources[-1].speaker != "user":
             return None
         if named := [it for it in old if it.field in GUARDED_FIELDS]:
-            return named if any(map(self.consent.is_defended, named)) else None
-        if not (item.field in SETTLED_FIELDS or (item.field == "facts" and acts.revises(item.text))):
+            return named if any(map(self.meaning.is_defended, named)) else None
+        if not (item.field in SETTLED_FIELDS or (item.field == "facts" and self.meaning.revises(item.text))):
             return None
-        if any(self.consent.restates(item.text, won) for won in self.won) or item.expires is not None:
+        if any(self.meaning.restates(item.text, won) for won in self.won) or item.expires is not None:
             return None
-        if not (self.consent.reply_refuses or self.consent.reply_holds) or not self._by_user(item):
+        if not self.meaning.reply_objects or not self._by_user(item):
             return None
-        if rival := self.consent.rival(item.text):
-            return [rival] if rival.id in self.draft.items and self.consent.is_defended(rival) else None
-        return [] if item.field in SETTLED_FIELDS and self.consent.is_turned_down(item.text) else None
+        if rival := self.meaning.rival(item.text):
+            return [rival] if rival.id in self.draft.items and self.meaning.is_defended(rival) else None
+        return [] if item.field in SETTLED_FIELDS and self.meaning.is_turned_down(item.text) else None
 
     def _contest(self, item: Item, defended: list[Item]) -> None:
         ids = tuple(it.id for it in defended)
@@ -196,7 +196,7 @@ class _Decider:
             self._admit(replace(item, field="open_threads", term=""), [])
             return
         earlier = (it for it in self.live(tuple(self.before)) if it.waiting and it.waiting.replaces == ids)
-        if repeated := next((it for it in earlier if not it.pinned and self.consent.restates(item.text, it)), None):
+        if repeated := next((it for it in earlier if not it.pinned and self.meaning.restates(item.text, it)), None):
             self._promote(repeated)
         else:
             self._wait(item, Waiting(item.field if item.field in GUARDED_FIELDS else defended[0].field, ids))
@@ -205,7 +205,7 @@ class _Decider:
         """Hold `item` as an open thread. One request is one thread, however many changes an updater made of it."""
         self.draft.refuse("the reply refused a change, which waits for the user", next(iter(change.replaces), None))
         item = replace(item, field="open_threads", value=max(item.value, WAITING_VALUE), term="", expires=None)
-        same = [it for it in self.draft.items.values() if it.waiting and self.consent.restates(item.text, it)]
+        same = [it for it in self.draft.items.values() if it.waiting and self.meaning.restates(item.text, it)]
         same = [it for it in same if it.id not in self.before]
         ids = (*change.replaces, *(old for it in same if it.waiting for old in it.waiting.replaces))
         self._admit(replace(item, waiting=Waiting(change.field, tuple(dict.fromkeys(ids)))), same)
@@ -228,12 +228,12 @@ class _Decider:
                 self.draft.apply(Retire(it.id, "overruled by the user"))
 
     def _is_objection(self, item: Item, won: Item) -> bool:
-        return item.sources[-1].speaker == "assistant" and self.consent.objects(item.text, won)
+        return item.sources[-1].speaker == "assistant" and self.meaning.objects(item.text, won)
 
     def _is_moot(self, item: Item, won: Item) -> bool:
         """Whether `item` only says again a change that has just won, or argues against it."""
         if item.sources[-1].speaker == "user":
-            return self.consent.adds_nothing(item.text, won)
+            return self.meaning.adds_nothing(item.text, won)
         return self._is_objection(item, won)
 
     def _twin(self, item: Item) -> Item | None:
@@ -251,8 +251,12 @@ class _Decider:
                 return True
             old = [*old, twin]
         elif not old and _is_paraphrase(item):
-            alike = [it for it in self.draft.items.values() if it.expires is None and _rewords(item, it)]
-            if any(content(item.text) <= content(it.text) for it in alike):
+            alike = [
+                it
+                for it in self.draft.items.values()
+                if it.expires is None and self.meaning.rewords(item.text, it.text)
+            ]
+            if any(self.meaning.covers(it.text, item.text) for it in alike):
                 return True
             old = [it for it in alike if _is_paraphrase(it) and it.field == item.field and not it.pinned]
         if not self._fits(item):
@@ -276,12 +280,6 @@ class _Decider:
 def _is_paraphrase(item: Item) -> bool:
     """Whether `item` is a model's own wording of nothing that the user said. Models repeat those with small changes."""
     return item.sources[-1].speaker == "assistant" and not (item.sources[-1].spans or item.term or item.expires)
-
-
-def _rewords(item: Item, other: Item) -> bool:
-    """Whether one of the two says all that the other does, and little more."""
-    fewer, more = sorted((content(item.text), content(other.text)), key=len)
-    return fewer <= more and share(more, fewer) >= REWORDING and acts.negates(item.text) == acts.negates(other.text)
 
 
 def _outranks(item: Item, twin: Item) -> bool:

@@ -33,7 +33,7 @@ from langquant_store.store import Store
 MASK = "***"
 
 # Values that the format fixes, which hold nothing of the user's even if they spell the text that is sought.
-_FIXED_KEYS = frozenset({"op", "speaker", "layout", "exchange", "hash", "day", "updater_version"})
+_FIXED_KEYS = frozenset({"op", "speaker", "layout", "exchange", "hash", "day", "updater_version", "reader"})
 _FIXED_VALUES = {"field": BUILTIN_FIELDS, "updater": BUILTIN, "counter": (ESTIMATE,)}
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 import strategies
 from langquant.decide import decide
+from langquant.english.reader import ENGLISH
 from langquant.events import Event, Expire, Retire, evolve, fold
 from langquant.proposal import Drop, Keep, Proposal
 from langquant.scaffold import fingerprint, render
@@ -16,7 +17,7 @@ from langquant.tokens import ESTIMATOR
 
 
 def after(state, exchange, *changes):
-    return evolve(state, decide(state, exchange, Proposal(changes), ESTIMATOR, "test"))
+    return evolve(state, decide(state, exchange, Proposal(changes), ESTIMATOR, "test", ENGLISH))
 
 
 def assert_valid(state):
@@ -48,7 +49,7 @@ def test_every_state_is_valid_within_budget_and_as_stamped(history):
 
 @given(strategies.states, strategies.exchanges, st.data())
 def test_any_proposal_however_malformed_leaves_a_valid_state(state, exchange, data):
-    event = decide(state, exchange, data.draw(strategies.malformed_proposals(exchange)), ESTIMATOR, "plug-in")
+    event = decide(state, exchange, data.draw(strategies.malformed_proposals(exchange)), ESTIMATOR, "plug-in", ENGLISH)
     assert msgspec.json.decode(msgspec.json.encode(event), type=Event) == event
     assert event.turn == state.turn + 1
     assert_valid(evolve(state, event))
@@ -72,7 +73,9 @@ def test_retiring_touches_only_the_named_item(state, data):
     assume(state.items and not any(item.waiting for item in state.items))
     state = replace(state, settings=replace(state.settings, budget=7000))
     target = data.draw(st.sampled_from(state.items))
-    event = decide(state, Exchange("Drop it.", "Done."), Proposal((Drop(target.id, ((0, 8),)),)), ESTIMATOR, "test")
+    event = decide(
+        state, Exchange("Drop it.", "Done."), Proposal((Drop(target.id, ((0, 8),)),)), ESTIMATOR, "test", ENGLISH
+    )
     assert [(type(op), op.id) for op in event.ops if not isinstance(op, Expire)] == [(Retire, target.id)]
 
 

@@ -4,6 +4,7 @@ import json
 
 from langquant.decide import decide
 from langquant.decide.draft import Draft
+from langquant.english.reader import ENGLISH
 from langquant.errors import ModelError
 from langquant.events import evolve
 from langquant.proposal import Keep, Proposal
@@ -45,7 +46,7 @@ class Chat:
         return [item.text for item in self.state.items if item.waiting]
 
     def _commit(self, exchange, proposal, name):
-        event = decide(self.state, exchange, proposal, ESTIMATOR, name)
+        event = decide(self.state, exchange, proposal, ESTIMATOR, name, ENGLISH)
         self.state = evolve(self.state, event)
         return event
 

@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 from langquant.decide import decide
+from langquant.english.reader import ENGLISH
 from langquant.events import evolve
 from langquant.proposal import Drop, Keep, Proposal
 from langquant.state import BUILTIN_FIELDS, LIST_FIELDS, Exchange, Field, Settings, State
@@ -100,7 +101,7 @@ def histories(draw, max_turns=6):
     first = state = State(settings=draw(settings))
     events = []
     for exchange in draw(st.lists(exchanges, max_size=max_turns)):
-        events.append(decide(state, exchange, draw(proposals(exchange)), ESTIMATOR, "test"))
+        events.append(decide(state, exchange, draw(proposals(exchange)), ESTIMATOR, "test", ENGLISH))
         state = evolve(state, events[-1])
     return first, events, state
 

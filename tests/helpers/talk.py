@@ -1,6 +1,7 @@
 """Plays a conversation through `rules`, `decide` and `evolve`."""
 
 from langquant.decide import decide
+from langquant.english.reader import ENGLISH
 from langquant.events import evolve
 from langquant.scaffold import render
 from langquant.state import SETTLED_FIELDS, Exchange, Settings, State
@@ -9,7 +10,9 @@ from langquant.updaters.rules import Rules
 
 
 def step(state, exchange):
-    return evolve(state, decide(state, exchange, Rules().propose(state, exchange, ESTIMATOR), ESTIMATOR, "rules"))
+    return evolve(
+        state, decide(state, exchange, Rules().propose(state, exchange, ESTIMATOR), ESTIMATOR, "rules", ENGLISH)
+    )
 
 
 def talk(*turns, budget=1000):

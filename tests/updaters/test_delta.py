@@ -7,6 +7,7 @@ from hypothesis import given
 import strategies
 from given import Chat
 from langquant.decide import decide
+from langquant.english.reader import ENGLISH
 from langquant.proposal import Drop, Keep
 from langquant.state import HEADER_FIELDS, LIST_FIELDS, Field
 from langquant.text import storable
@@ -126,5 +127,5 @@ def test_any_delta_leaves_a_valid_document_and_applying_it_again_adds_nothing(de
 @given(strategies.deltas, strategies.histories(max_turns=2), strategies.exchanges)
 def test_any_delta_gives_a_well_formed_proposal(delta, history, exchange):
     state = history[-1]
-    event = decide(state, exchange, to_proposal(delta, state), ESTIMATOR, "generate")
+    event = decide(state, exchange, to_proposal(delta, state), ESTIMATOR, "generate", ENGLISH)
     assert not any("types" in refusal.reason or "not exist" in refusal.reason for refusal in event.refused)

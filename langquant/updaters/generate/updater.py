@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from langquant.decide.evidence import Evidence
 from langquant.english import acts
+from langquant.english.reader import ENGLISH
 from langquant.english.words import overlap
 from langquant.proposal import Keep, Proposal, Tools
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, State
@@ -53,9 +53,8 @@ class Generate:
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
         written = to_proposal(self.delta(state, exchange, tools), state).changes
-        evidence = Evidence(state, exchange, self.name)
         settled = [keep.text for keep in written if isinstance(keep, Keep) and keep.field in SETTLED_FIELDS]
-        settled = [text for text in settled if evidence.backs(evidence.told, text)]
+        settled = list(filter(ENGLISH.read(state, exchange).is_statement, settled))
         missed = (it for it in _declared(exchange.user) if all(overlap(it.text, text) < 0.5 for text in settled))
         return Proposal((*written, *missed, *_offers(state, exchange, tools)))
 

@@ -1,12 +1,11 @@
-"""What the user's message means for settled things: which it withdraws, and which refused changes it stands by."""
+"""Answers the questions of `decide.reader.Meaning` from English cue words and from the words that texts share."""
 
 import functools
 from collections.abc import Iterable
 
-from langquant.decide.evidence import Evidence
 from langquant.english import acts
 from langquant.english.words import content, marked, share
-from langquant.state import GUARDED_FIELDS, SETTLED_FIELDS, Item
+from langquant.state import GUARDED_FIELDS, SETTLED_FIELDS, Exchange, Item, Span, State
 
 #: Words about deciding, as opposed to what is decided. Two texts that share only these are about different things.
 _PROCEDURE = content(
@@ -20,17 +19,100 @@ _PROCEDURE = content(
 _ABOUT = 0.6
 #: Two texts have one subject when the longer has this share of the shorter's words: "bill monthly", "bill yearly".
 _SAME_SUBJECT = 0.5
+#: A paraphrase is a speaker's when the speaker said this share of its content words. It is over a half, so that of
+#: "use X for caching" the subject alone is not enough.
+SUPPORT = 0.6
+#: Words with which a model reports what was said. They are neither evidence nor invention.
+_REPORTING = content(
+    "user assistant wants prefers likes decided decision chose chosen agreed said asked requested stated mentioned "
+    "use used using always never avoid rule constraint goal role style named called"
+)
+#: A text rewords another when it leaves out some of its words, but keeps this share of them.
+REWORDING = 0.7
 
 
 def subject(text: str) -> frozenset[str]:
     return content(text) - _PROCEDURE
 
 
-class Consent:
-    def __init__(self, evidence: Evidence) -> None:
-        self.state = evidence.state
-        self.exchange = evidence.exchange
-        self.evidence = evidence
+class English:
+    name = "english"
+    version = "1"
+
+    def read(self, state: State, exchange: Exchange) -> "EnglishMeaning":
+        return EnglishMeaning(state, exchange)
+
+
+ENGLISH = English()
+
+
+class EnglishMeaning:
+    def __init__(self, state: State, exchange: Exchange) -> None:
+        self.state = state
+        self.exchange = exchange
+
+    @functools.cached_property
+    def statements(self) -> list[Span]:
+        message = self.exchange.user
+        return [(start, end) for start, end in acts.sentences(message) if acts.can_settle(message[start:end])]
+
+    @functools.cached_property
+    def told(self) -> str:
+        return "\n".join(self.exchange.user[start:end] for start, end in self.statements)
+
+    @functools.cached_property
+    def user_accepts(self) -> bool:
+        return acts.accepts(self.told)
+
+    def is_statement(self, text: str) -> bool:
+        return self.backs(self.told, text)
+
+    def takes_up(self, text: str, offer: Item) -> bool:
+        return bool(content(text) & content(offer.text)) and self.backs(f"{offer.text}\n{self.told}", text)
+
+    def withdraws(self, text: str) -> bool:
+        return acts.withdraws(text)
+
+    def revises(self, text: str) -> bool:
+        return acts.revises(text)
+
+    def has_relative_date(self, text: str) -> bool:
+        return acts.has_relative_date(text)
+
+    def rewords(self, text: str, other: str) -> bool:
+        fewer, more = sorted((content(text), content(other)), key=len)
+        return fewer <= more and share(more, fewer) >= REWORDING and acts.negates(text) == acts.negates(other)
+
+    def covers(self, text: str, other: str) -> bool:
+        return content(other) <= content(text)
+
+    @property
+    def reply_objects(self) -> bool:
+        return self.reply_refuses or bool(self.reply_holds)
+
+    def backs(self, said: str, text: str) -> bool:
+        """Whether `said` has most words of `text`, and each of its names and values that is not already settled."""
+        words = content(text) - _REPORTING
+        missing = words - content(said)
+        if share(words, content(said)) < SUPPORT:
+            # "Use MySQL instead" leaves the subject to be read from the decision that it changes.
+            return bool(words - self._settled_words) and missing <= self._settled_words and acts.revises(said)
+        return not missing or not missing & (marked(text) | self._replys_names) - self._settled_words
+
+    def turns_around(self, text: str) -> bool:
+        return not acts.negates(text) and share(content(text) - _REPORTING, self._denied) > 0.5
+
+    @functools.cached_property
+    def _denied(self) -> frozenset[str]:
+        return content(acts.negated_part(self.exchange.user))
+
+    @functools.cached_property
+    def _replys_names(self) -> frozenset[str]:
+        return marked(self.exchange.assistant)
+
+    @functools.cached_property
+    def _settled_words(self) -> frozenset[str]:
+        return frozenset().union(*(content(item.text) for item in self.state.items if item.field in SETTLED_FIELDS))
 
     @functools.cached_property
     def reply_refuses(self) -> bool:
@@ -44,15 +126,13 @@ class Consent:
         return frozenset() if held & asked & marked(self.exchange.user) else held - asked
 
     def is_defended(self, item: Item) -> bool:
-        """Whether the reply refuses to change `item`, outright or by keeping to it."""
         return self.reply_refuses or bool(self.reply_holds & (marked(item.text) or subject(item.text)))
 
     @functools.cached_property
-    def revises(self) -> bool:
-        return acts.revises(self.evidence.told)
+    def _user_revises(self) -> bool:
+        return acts.revises(self.told)
 
     def withdrawal(self, item: Item) -> str:
-        """The sentence with which the user takes `item` back or asks for something in its place; else nothing."""
         for sentence in self._sentences:
             words = subject(sentence)
             if words:
@@ -64,16 +144,14 @@ class Consent:
         return ""
 
     def supersedes(self, text: str, item: Item, *, alone: bool) -> bool:
-        """Whether the user's `text` can take the place of `item`; `alone` if nothing else was proposed to go."""
         words, old = subject(text), subject(item.text)
         if not words - old and acts.negates(text) == acts.negates(item.text):
             return False
         if item in self._nearest(words):
-            return self.revises or max(share(words, old), share(old, words)) >= _SAME_SUBJECT
-        return alone and self.revises
+            return self._user_revises or max(share(words, old), share(old, words)) >= _SAME_SUBJECT
+        return alone and self._user_revises
 
     def rival(self, text: str) -> Item | None:
-        """The settled item that the refusing reply defends against `text`, if there is one."""
         words, reply = subject(text), subject(self.exchange.assistant)
 
         def is_rival(item: Item) -> bool:
@@ -92,16 +170,13 @@ class Consent:
         )
 
     def is_turned_down(self, text: str) -> bool:
-        """Whether the reply refuses `text` as a change, though the state does not hold what it would change."""
-        return self.reply_refuses and self.revises and bool(subject(text) & subject(self.exchange.assistant))
+        return self.reply_refuses and self._user_revises and bool(subject(text) & subject(self.exchange.assistant))
 
     def adds_nothing(self, text: str, won: Item) -> bool:
-        """Whether the user's `text` only presses the change that has just won."""
         words, known = subject(text), subject(won.text) | self._at_stake(won)
         return not words or (share(words, known) >= _ABOUT and marked(text) - _PROCEDURE <= known)
 
     def stands_by(self, waiting: Item) -> bool:
-        """Whether the user repeats or confirms the change that waits."""
         old = self._at_stake(waiting)
         key, known = self._key(waiting), subject(waiting.text) | old
         withdrawal = waiting.waiting is not None and not waiting.waiting.field
@@ -116,10 +191,9 @@ class Consent:
         answer = self._sentences[0] if self._sentences else ""
         said = subject(answer)
         bare = not said or (withdrawal and said <= known) or bool(said & key and said <= known)
-        return self._is_recent(waiting) and bare and acts.insists(answer) and not acts.backs_down(self.evidence.told)
+        return self._is_recent(waiting) and bare and acts.insists(answer) and not acts.backs_down(self.told)
 
     def gives_up(self, waiting: Item) -> bool:
-        """Whether the user lets the change that waits go."""
         known = subject(waiting.text) | self._at_stake(waiting)
         for sentence in self._sentences:
             words = subject(sentence)
@@ -131,11 +205,9 @@ class Consent:
         return False
 
     def restates(self, text: str, waiting: Item) -> bool:
-        """Whether `text` asks for what `waiting` asks for, and with the same sign."""
         return share(self._key(waiting), content(text)) >= _SAME_SUBJECT and not self._opposes(text, waiting)
 
     def objects(self, text: str, won: Item) -> bool:
-        """Whether the assistant's `text` is a refusal, or names what the user has just overruled."""
         old = self._replaced(won)
         names = frozenset().union(*(marked(item.text) for item in old)) or self._at_stake(won)
         asked = content(won.text) - content(acts.negated_part(won.text))
@@ -171,7 +243,7 @@ class Consent:
 
     @functools.cached_property
     def _sentences(self) -> list[str]:
-        return list(dict.fromkeys(self.exchange.user[start:end] for start, end in self.evidence.statements))
+        return list(dict.fromkeys(self.exchange.user[start:end] for start, end in self.statements))
 
     @functools.cached_property
     def _guarded(self) -> list[Item]:
