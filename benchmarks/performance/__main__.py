@@ -1,4 +1,4 @@
-"""Runs each comparison side by side, and prints the ratios beside their targets as Markdown.
+"""Runs each comparison side by side, and prints the ratios as Markdown.
 
 usage: python benchmarks/performance [ROW ...] [--cases FILE] [--model NAME] [--quick]
 

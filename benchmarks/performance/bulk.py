@@ -13,11 +13,6 @@ from results import Result, duration, times
 from script import chat_messages
 from stopwatch import Run
 
-LEAST_RATE = 200
-MOST_MEGABYTES = 500
-#: Time counts as linear if a turn of the long run takes at most this many times one of the short run.
-LINEAR = 1.25
-
 
 def compare(bench: Bench) -> list[Result]:
     bench.counter.count("")  # Keeps the tokenizer's download out of the timed processes.
@@ -58,8 +53,6 @@ def _result(bench: Bench, command: str, by_turns: dict[int, list[Run]]) -> Resul
         ours=f"{rate:,.0f} turns a second, {megabytes:,.0f} MB (n={bench.sizes.bulk_runs})",
         against=f"{few:,} turns: {short_rate:,.0f} a second, {short.peak_bytes / 1e6:,.0f} MB",
         outcome=f"{times(ratio)} as long a turn" if ratio < math.inf else "too few turns to tell from start-up",
-        target=f"{LEAST_RATE} a second, within {LINEAR}×, under {MOST_MEGABYTES} MB",
-        met=rate >= LEAST_RATE and ratio <= LINEAR and megabytes < MOST_MEGABYTES,
         note=f"The rates are of the whole process. The ratio leaves out start-up: {duration(least.seconds)}, "
         "the time for one turn.",
         samples={

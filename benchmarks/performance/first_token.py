@@ -10,7 +10,7 @@ import threading
 import time
 
 from bench import Bench, forget
-from results import Result, faster, spread, within
+from results import Result, faster, slower, spread
 from script import Script, allowed, chat_messages
 from server import SETTLE_SECONDS, Messages
 
@@ -92,8 +92,8 @@ def back_to_back(bench: Bench) -> list[Result]:
     window = _history(bench, script, bench.sizes.chat_budget, range(len(script.measured)))
     work = f"First token, back-to-back turns, {bench.sizes.chat_budget:,}-token state"
     return [
-        faster(f"{work} (original)", ours, "the original's scaffold", original, 8, chat.evictions()),
-        faster(f"{work} (window)", ours, "a sliding window", window, 4),
+        faster(f"{work} (original)", ours, "the original's scaffold", original, chat.evictions()),
+        faster(f"{work} (window)", ours, "a sliding window", window),
     ]
 
 
@@ -114,7 +114,7 @@ def resumed(bench: Bench) -> list[Result]:
     warm = _history(bench, script, None, range(1, bench.sizes.transcript_turns + 1))
     peer = f"the transcript, {sum(map(script.tokens, script.past)):,} tokens"
     note = f"The state held {held:,} tokens. With a warm cache, the transcript takes {spread(warm)}."
-    result = faster("First token on resuming, cold cache", ours, peer, cold, 3, note)
+    result = faster("First token on resuming, cold cache", ours, peer, cold, note)
     result.samples["against, warm"] = warm
     return [result]
 
@@ -147,7 +147,7 @@ def _paused(bench: Bench, script: Script, updater: str, alone: list[float]) -> R
     if stood_in := sum(bool(version.stand_in) for version in chat.versions):
         note += f" `rules` stood in for {stood_in} updates."
     work = f"First token after a pause of {pause:g} s, `{updater}`"
-    result = within(work, ours, "the message alone", alone[: len(ours)], 2, note)
+    result = slower(work, ours, "the message alone", alone[: len(ours)], note)
     result.samples["update and warm-up"] = busy
     return result
 

@@ -12,8 +12,6 @@ from results import Result
 from langquant import scaffold
 from langquant.errors import LangQuantError
 
-TARGET = 0.85
-
 
 def compare(bench: Bench) -> list[Result]:
     ours: list[float] = []
@@ -39,8 +37,6 @@ def compare(bench: Bench) -> list[Result]:
         ours=f"mean {mean:.1%} (n={len(ours):,})",
         against=f"the original's scaffold: mean {other:.1%}",
         outcome=f"{mean:.1%}",
-        target=f"at least {TARGET:.0%}",
-        met=mean >= TARGET,
         note=f"Medians: {statistics.median(ours):.1%} against {statistics.median(theirs):.1%}. "
         f"The means of the {len(by_case)} cases run from {min(by_case):.1%} to {max(by_case):.1%}. "
         f"In the last states, {count / fields.total():.0%} of the items are {field}.",

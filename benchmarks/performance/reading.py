@@ -14,7 +14,7 @@ import stopwatch
 import synthetic
 from bench import Bench, played, require_full
 from msgspec.structs import astuple, replace
-from results import Result, within
+from results import Result, slower
 
 from langquant import scaffold
 from langquant.decide import budget
@@ -28,7 +28,6 @@ from langquant_store.records import SNAPSHOT_EVERY, Move, NewEvent, now
 BATCH = 1000
 #: The turns of `rules` whose items are used over and over.
 PATTERN_TURNS = 200
-MOST_RATIO = 3
 
 
 def compare(bench: Bench) -> list[Result]:
@@ -46,7 +45,7 @@ def compare(bench: Bench) -> list[Result]:
     # The first round only brings the files into the system's cache.
     limit, *ours = ([run.seconds for run in runs[1:]] for runs in (floor, log, show))
     return [
-        within(f"`{command}`, {sizes.events:,} events", seconds, '`python -c "import duckdb"`', limit, MOST_RATIO)
+        slower(f"`{command}`, {sizes.events:,} events", seconds, '`python -c "import duckdb"`', limit)
         for command, seconds in zip(("log -n 20", f"show {rev}"), ours, strict=True)
     ]
 

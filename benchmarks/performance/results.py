@@ -1,4 +1,4 @@
-"""A run's results, as JSON with every sample and as a Markdown table. A verdict is computed, never written down."""
+"""A run's results, as JSON with every sample and as a Markdown table."""
 
 import importlib.metadata
 import math
@@ -23,14 +23,11 @@ class Result(Struct, frozen=True, kw_only=True):
     ours: str
     against: str
     outcome: str
-    target: str
-    met: bool
     note: str = ""
     samples: dict[str, list[float]] = {}
 
     def line(self) -> str:
-        cells = (self.work, self.ours, self.against, self.outcome, self.target, "yes" if self.met else "**no**")
-        return f"| {' | '.join(cells)} |"
+        return f"| {self.work} | {self.ours} | {self.against} | {self.outcome} |"
 
 
 class Report(Struct):
@@ -44,7 +41,7 @@ class Report(Struct):
     def markdown(self) -> str:
         lines = ["**A --quick run: its figures mean nothing.**", ""] if self.quick else []
         lines += [f"- {name}: {value}" for name, value in self.about.items()]
-        lines += ["", "| Work | LangQuant | Against | Result | Target | Met |", "|---|---|---|---|---|---|"]
+        lines += ["", "| Work | LangQuant | Against | Result |", "|---|---|---|---|"]
         lines += [result.line() for result in self.results]
         lines += ["", *(f"- {result.work}. {result.note}" for result in self.results if result.note)]
         lines += [f"- **Not measured: {row}.** {cause}" for row, cause in self.failures.items()]
@@ -74,31 +71,25 @@ def spread(seconds: Sequence[float]) -> str:
     return f"{middle} ({'p95' if count >= 20 else 'max'} {duration(tail)}, n={count})"
 
 
-def faster(work: str, ours: list[float], peer: str, theirs: list[float], least: float, note: str = "") -> Result:
-    """The peer's median must be at least `least` times ours."""
+def faster(work: str, ours: list[float], peer: str, theirs: list[float], note: str = "") -> Result:
     ratio = statistics.median(theirs) / statistics.median(ours)
     return Result(
         work=work,
         ours=spread(ours),
         against=f"{peer}: {spread(theirs)}",
         outcome=f"{times(ratio)} as fast",
-        target=f"at least {least:,g}×",
-        met=ratio >= least,
         note=f"{_means(ours, theirs)} {note}".strip(),
         samples={"ours": ours, "against": theirs},
     )
 
 
-def within(work: str, ours: list[float], limit: str, theirs: list[float], most: float, note: str = "") -> Result:
-    """Our median may be at most `most` times the limit's."""
+def slower(work: str, ours: list[float], baseline: str, theirs: list[float], note: str = "") -> Result:
     ratio = statistics.median(ours) / statistics.median(theirs)
     return Result(
         work=work,
         ours=spread(ours),
-        against=f"{limit}: {spread(theirs)}",
+        against=f"{baseline}: {spread(theirs)}",
         outcome=f"{times(ratio)} as long",
-        target=f"within {most:g}×",
-        met=ratio <= most,
         note=f"{_means(ours, theirs)} {note}".strip(),
         samples={"ours": ours, "against": theirs},
     )

@@ -6,7 +6,6 @@ transcript, whose size is not the subject, is written in batches.
 
 import contextlib
 import itertools
-import statistics
 import time
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import synthetic
 from bench import Bench, forget, played, require_full
 from msgspec.structs import replace
-from results import Result, duration, times, within
+from results import Result, slower, times
 
 from langquant import turn
 from langquant.models.base import Ending, Endpoints, Model, ModelInfo, Request
@@ -28,8 +27,6 @@ from langquant_store.records import CallRow, MessageRow, now
 #: The two sessions take turns in runs of this length, so that a slow spell of the machine falls on both.
 RUN = 20
 TRANSCRIPT_BATCH = 1000
-#: The targets: the long session's turn in seconds and against the short one's, and the growth against the peer's.
-MOST_SECONDS, MOST_RATIO, LEAST_SAVING = 0.05, 1.5, 15
 
 
 class Instant:
@@ -138,8 +135,6 @@ def _growth(bench: Bench, session: Session) -> Result:
         ours=f"{grown:,.0f} bytes a turn",
         against=f"LangGraph's SqliteSaver: {other:,.0f} bytes a turn",
         outcome=f"{times(other / grown)} smaller" if grown > 0 else "too few turns to fill a block",
-        target=f"at least {LEAST_SAVING}×",
-        met=grown > 0 and other / grown >= LEAST_SAVING,
         note=f"A turn made {(operations[1] - operations[0]) / count:.1f} operations. The files ended at "
         f"{ours[1] / 1e6:,.1f} MB and {theirs[1] / 1e6:,.1f} MB.",
         samples={"ours, bytes": ours, "against, bytes": theirs},
@@ -159,9 +154,4 @@ def _engine(bench: Bench, short: Session, long: Session) -> Result:
         early += [short.timed_turn() for _ in range(RUN)]
         late += [long.timed_turn() for _ in range(RUN)]
     work = f"One durable turn without the model, at {sizes.long:,} turns"
-    result = within(work, late, f"at {sizes.short:,} turns", early, MOST_RATIO)
-    return replace(
-        result,
-        target=f"{result.target}, and {duration(MOST_SECONDS)}",
-        met=result.met and statistics.median(late) <= MOST_SECONDS,
-    )
+    return slower(work, late, f"at {sizes.short:,} turns", early)

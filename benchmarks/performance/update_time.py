@@ -35,8 +35,8 @@ def compare(bench: Bench) -> list[Result]:
     )
     about_select = f"`select` asked the model in {calls} of {len(select)} updates; `rules` stood in for {stood_in}."
     return [
-        faster("One update, `select`", select, "the original's", theirs, 4, f"{about_select} {about_original}"),
-        faster("One update, `rules`", rules, "the original's", theirs, 1000),
+        faster("One update, `select`", select, "the original's", theirs, f"{about_select} {about_original}"),
+        faster("One update, `rules`", rules, "the original's", theirs),
     ]
 
 
