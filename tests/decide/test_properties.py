@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 
 import msgspec
 from hypothesis import assume, given
@@ -28,6 +29,30 @@ def assert_valid(state):
     assert all(sum(item.field == field for item in state.items) <= 1 for field in HEADER_FIELDS)
     assert all(item.sources[-1].speaker == "user" for item in state.items if item.field in SETTLED_FIELDS)
     assert ESTIMATOR.count(render(state)) <= state.settings.budget
+
+
+def test_the_generated_histories_reach_what_the_properties_are_about():
+    reached = Counter()
+
+    @given(strategies.histories())
+    def count(history):
+        _, events, last = history
+        ops = [op for event in events for op in event.ops]
+        items = [op.item for op in ops if hasattr(op, "item")]
+        waited = {item.text for item in items if item.waiting}
+        reached.update({type(op).__name__ for op in ops})
+        reached.update(
+            histories=1,
+            empty=not last.items,
+            waiting=any(item.waiting for item in last.items),
+            confirmed=any(item.text in waited and len(item.sources) > 1 for item in items),
+            accepted=any([source.speaker for source in item.sources] == ["assistant", "user"] for item in items),
+        )
+
+    count()
+    assert reached["empty"] <= reached["histories"] / 5, reached
+    assert min(reached["waiting"], reached["accepted"]) >= 4, reached
+    assert all(reached[it] for it in ("confirmed", "Replace", "Retire", "Evict", "Expire")), reached
 
 
 @given(strategies.histories())

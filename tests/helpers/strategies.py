@@ -2,6 +2,7 @@
 
 from hypothesis import strategies as st
 
+from given import quote
 from langquant.decide import decide
 from langquant.english.reader import ENGLISH
 from langquant.events import evolve
@@ -95,13 +96,37 @@ def malformed_proposals(draw, exchange):
     return draw(st.sampled_from([Proposal(tuple(changes), draw(junk))] * 4 + [Proposal(draw(junk)), draw(junk)]))
 
 
+def _next_moves(state):
+    """Turns that carry on from `state`. Chance alone hardly ever lines up a message, a reply and an item's id."""
+    decided, change, insistence, refusal, _, backing_down, yes = PHRASES[:7]
+    offer = "Try a leaky bucket, which is simple."
+    moves = []
+    for item in reversed(state.items):
+        if item.waiting:
+            moves += [(Exchange(insistence, refusal), ()), (Exchange(backing_down, "Noted."), ())]
+        elif item.text == offer and item.expires:
+            moves.append(
+                (Exchange(yes, "Noted."), (Keep("decisions", offer, spans=((0, len(yes)),), accepts=item.id),))
+            )
+        elif item.text == decided:
+            moves.append((Exchange(change, refusal), (quote("decisions", change, replaces=(item.id,)),)))
+    offered = quote("open_threads", offer, speaker="assistant", lifetime=2)
+    return moves or [(Exchange(decided, offer), (quote("decisions", decided), offered))]
+
+
 @st.composite
 def histories(draw, max_turns=6):
     """A first state and the events that `decide` makes from it."""
     first = state = State(settings=draw(settings))
     events = []
-    for exchange in draw(st.lists(exchanges, max_size=max_turns)):
-        events.append(decide(state, exchange, draw(proposals(exchange)), ESTIMATOR, "test", ENGLISH))
+    for _ in range(max_turns - draw(st.integers(0, max_turns))):
+        if draw(st.booleans()):
+            exchange = draw(exchanges)
+            proposal = draw(proposals(exchange))
+        else:
+            exchange, changes = draw(st.sampled_from(_next_moves(state)))
+            proposal = Proposal(changes)
+        events.append(decide(state, exchange, proposal, ESTIMATOR, "test", ENGLISH))
         state = evolve(state, events[-1])
     return first, events, state
 
