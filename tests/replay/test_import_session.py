@@ -1,11 +1,10 @@
 """The session that an import makes, and that it makes none when it fails."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import live
 from fake_server import FakeServer, Reply
@@ -17,6 +16,7 @@ from langquant.session.verify import verify
 from langquant_replay.importing.run import import_chat, make_session
 from langquant_store.store import Store
 from langquant_store.transcript import Transcript
+from markers import MODEL_UPDATERS, Watch, caught, marker, markers, plant, respond, statement
 from support import LITERAL
 
 EXPORTS = Path(__file__).parents[1] / "data" / "exports"
@@ -157,41 +157,55 @@ def test_one_failed_call_is_made_again(cli, server):
     assert cli("verify").code == 0
 
 
-@settings(max_examples=12)
-@given(
-    updater=st.sampled_from(["generate", "select", "summary"]),
-    kept=st.lists(st.booleans(), min_size=2, max_size=6),
-    budget=st.sampled_from([80, 2000]),
-)
-def test_an_earlier_turn_reaches_a_request_only_through_an_event(updater, kept, budget, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("boundary")
-    exchanges = [(f"The code of room {n} is QU{n}X.", f"Thanks for qa{n}x!") for n in range(len(kept))]
-    starts = []
-
-    def respond(call):
-        number = len(starts) - 1
-        fact = exchanges[number][0] if kept[number] else "Nothing new."
-        return json.dumps({"add_facts": [fact]}) if call.schema else fact
-
+def check_boundary(folder, updater, budget):
+    order = ["kept", *random.Random(f"{updater}{budget}").sample(["kept", "passed", "failed"], 3), "kept"]
+    exchanges = [(statement(n, kind), f"Thanks for {marker(n, 'original')}!") for n, kind in enumerate(order)]
+    starts, watch = [], Watch()
     with FakeServer(respond) as server:
         store, choices = Store(None, StoreError), {"updater": updater, "budget": budget}
         path, equipment = written(folder, *exchanges), Equipment(server.endpoints)
         make_session(path, None, store, "s", choices, equipment, lambda *_: starts.append(len(server.calls)))
         equipment.close()
-    events = store.log.events(store.log.sessions()[0].id)
-    unrecorded = 0
-    for number in range(len(kept)):
-        own, later = server.calls[starts[number] : starts[number + 1]], server.calls[starts[number + 1] :]
-        assert any(f"QU{number}X" in call.raw.decode() for call in own)
-        for marker in (f"QU{number}X", f"qa{number}x"):
-            assert not any(marker in call.raw.decode() for call in server.calls[: starts[number]])
-            if marker not in events[number + 1].payload:
-                unrecorded += 1
-                assert not any(marker in call.raw.decode() for call in later)
-    # What `select` records is not up to the script; the others must leave markers that could have leaked.
-    assert unrecorded or updater == "select"
+    payloads = [row.payload for row in store.log.events(store.log.sessions()[0].id)[1:]]
+    assert not markers(repr(server.calls[: starts[0]]))
+    for number, exchange in enumerate(exchanges):
+        calls = server.calls[starts[number] : starts[number + 1]]
+        assert any(marker(number, order[number]) in call.prompt for call in calls)
+        watch.check(calls, "".join(payloads[:number]), " ".join(exchange))
     verdict = verify(store)
     assert (verdict.ok, verdict.requests, verdict.unchecked) == (True, len(server.calls), {})
+    fell_short = [bool({"failure", "stand_in"} & set(json.loads(payload))) for payload in payloads]
+    assert fell_short == [kind == "failed" for kind in order]
+    return watch
+
+
+@pytest.mark.parametrize("budget", [80, 2000])
+@pytest.mark.parametrize("updater", MODEL_UPDATERS)
+def test_an_earlier_turn_reaches_a_request_only_through_an_event(tmp_path, updater, budget):
+    watch = check_boundary(tmp_path, updater, budget)
+    assert watch.withheld >= ({"raw"} if updater == "select" else {"raw", "passed", "failed"})
+    assert "kept" in watch.carried or budget == 80
+
+
+@pytest.mark.parametrize("updater", MODEL_UPDATERS)
+def test_a_state_models_answer_that_is_sent_again_is_caught(tmp_path, monkeypatch, updater):
+    answers, answer = [], FakeServer.answer
+
+    def noted(server, call):
+        reply = answer(server, call)
+        answers.append(repr(reply))
+        return reply
+
+    monkeypatch.setattr(FakeServer, "answer", noted)
+    plant(monkeypatch, "update", lambda: answers[-1])
+    with caught("raw"):
+        check_boundary(tmp_path, updater, 2000)
+
+
+def test_a_later_turn_that_is_sent_early_is_caught(tmp_path, monkeypatch):
+    plant(monkeypatch, "update", lambda: statement(4, "kept"))
+    with caught("kept"):
+        check_boundary(tmp_path, "select", 2000)
 
 
 @pytest.mark.live

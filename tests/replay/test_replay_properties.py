@@ -1,6 +1,7 @@
 import json
-import re
+import random
 from contextlib import suppress
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from fake_server import FakeServer
 from langquant.errors import LangQuantError
 from langquant_replay.replaying.run import Replay
 from langquant_replay.running.executor import Executor
+from markers import MODEL_UPDATERS, Watch, caught, marker, plant, respond, statement
 from replaying import history, session_in, states
 
 MESSAGES = (
@@ -78,32 +80,46 @@ def test_replaying_rules_over_rules_gives_the_same_states_version_for_version(tm
         assert states(store, "rules")[1:] == states(store, "main")
 
 
-@pytest.mark.parametrize("regenerate", [False, True])
-@settings(max_examples=3)
-@given(said=st.lists(st.sampled_from(MESSAGES), min_size=3, max_size=4))
-def test_an_earlier_turn_reaches_a_request_only_through_an_event(regenerate, said):
-    def respond(call):
-        return json.dumps({"summary": ["A chat."]}) if call.schema else f"Is it REPLY{len(server.calls)}X?"
-
+def check_boundary(updater, regenerate):
+    dice, watch = random.Random(f"{updater}{regenerate}"), Watch()
+    said = [f"{dice.choice(MESSAGES)} {statement(*it)}" for it in enumerate(("kept", "passed", "failed", "kept"))]
+    replies = [f"Thanks for {marker(number, 'original')}!" for number in range(len(said))]
     with session_in(None) as session, FakeServer(respond) as server:
+        for number, exchange in enumerate(zip(said, replies, strict=True)):
+            session.observe(*exchange)
+            session.observe(statement(number, "undone"), "")
+            session.undo()
+        _, store = replayed(session, updater, regenerate, [server.endpoints])
+        each = regenerate + (updater in MODEL_UPDATERS)
+        assert len(server.calls) == each * len(said)
+        turns = [(row, event) for row, event, _ in history(store, updater) if event.exchange]
         for number, message in enumerate(said):
-            session.observe(f"{message} Is it USER{number}X?", f"Is it SAID{number}X?")
-        for updater in ("generate", "summary", "select"):
-            start = len(server.calls)
-            _, store = replayed(session, updater, regenerate, [server.endpoints])
-            recorded = "".join(row.payload for row, _, _ in history(store, updater))
-            last_reply, unrecorded = "", set()
-            for number, call in enumerate(server.calls[start:], start + 1):
-                markers = {it for it in re.findall(r"(?:USER|SAID|REPLY)\d+X", call.raw.decode()) if it not in recorded}
-                assert not (regenerate and any(marker.startswith("SAID") for marker in markers))
-                # One exchange at most: one message and one reply, and of the same turn.
-                assert len({marker[4:] for marker in markers if not marker.startswith("REPLY")}) <= 1
-                assert all(it == last_reply for it in markers if it.startswith("REPLY"))
-                if not call.schema:
-                    assert not any(marker.startswith("REPLY") for marker in markers)
-                    last_reply = f"REPLY{number}X"
-                unrecorded |= markers
-            if updater != "select":
-                assert {f"USER{number}X" for number in range(len(said))} <= unrecorded
+            recorded = "".join(row.payload for row, _ in turns[:number])
+            exchange = message if regenerate else f"{message} {replies[number]}"
+            watch.check(server.calls[each * number : each * (number + 1)], recorded, exchange)
         verdict = session.verify()
-        assert verdict.ok and verdict.requests == len(server.calls)
+    assert verdict.ok and verdict.requests == len(server.calls)
+    assert [bool(event.failure or event.stand_in) for _, event in turns] == [False, False, updater != "rules", False]
+    return watch
+
+
+@pytest.mark.parametrize(("updater", "regenerate"), [("rules", True), *product(MODEL_UPDATERS, [False, True])])
+def test_an_earlier_turn_reaches_a_request_only_through_an_event(updater, regenerate):
+    watch = check_boundary(updater, regenerate)
+    assert watch.withheld >= {"rules": set(), "select": {"raw"}}.get(updater, {"raw", "passed", "failed"})
+    assert "kept" in watch.carried
+
+
+@pytest.mark.parametrize(("updater", "into"), [("generate", "reply"), ("generate", "update"), ("summary", "update")])
+def test_a_model_that_is_sent_its_history_is_caught(monkeypatch, updater, into):
+    plant(monkeypatch, into)
+    with caught():
+        check_boundary(updater, regenerate=True)
+
+
+@pytest.mark.parametrize("kind", ["undone", "original"])
+@pytest.mark.parametrize(("updater", "into"), [("rules", "reply"), ("select", "update")])
+def test_a_leak_from_the_replayed_branch_is_caught(monkeypatch, updater, into, kind):
+    plant(monkeypatch, into, lambda: marker(0, kind))
+    with caught(kind):
+        check_boundary(updater, regenerate=True)

@@ -1,33 +1,34 @@
-"""The three proofs of docs/boundary.md, but for the import contracts, which `lint-imports` holds."""
+"""The three proofs of docs/boundary.md, each also run against a planted leak. `lint-imports` holds the contracts."""
 
-import json
-import shutil
-import tempfile
+import itertools
+import random
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import duckdb
 import httpx
 import pytest
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import live
 from fake_server import FakeServer
 from langquant import LangQuantSession
-from langquant.errors import StoreError
+from langquant.errors import ModelError, StoreError
 from langquant.session.background import warm_up
-from langquant_store.database import literal
+from langquant_store.database import Database, instance, literal
 from langquant_store.store import Store
+from markers import MODEL_UPDATERS, UPDATERS, Watch, caught, marker, plant, respond, statement
 
-SENTENCES = st.sampled_from(
-    ["The launch is on 3 May.", "Correction: the launch is on 17 May.", "Never use Redis.", "Yes, do that.", "Why?"]
+SENTENCES = (
+    "The launch is on 3 May.",
+    "Correction: the launch is on 17 May.",
+    "Never use Redis.",
+    "Yes, do that.",
+    "Why?",
 )
 
 
-def test_the_instance_that_loads_state_cannot_open_the_transcript(store):
+def check_structure(store):
     LangQuantSession(store=store, updater="none").observe("Only the human may read this.", "")
     transcript = literal(store / "transcript.duckdb")
     attempts = (f"ATTACH {transcript} AS t", f"FROM read_blob({transcript})", "SET enable_external_access = true")
@@ -39,85 +40,144 @@ def test_the_instance_that_loads_state_cannot_open_the_transcript(store):
     assert duckdb.connect().execute(f"ATTACH {transcript} AS t; SELECT count(*) FROM t.transcript").fetchall() == [(2,)]
 
 
-def respond(call):
-    """A function of the request alone, and one that would pass on a marker if it were shown one."""
-    if call.schema is None:
-        return f"I can offer plan {len(call.system) % 7}. You wrote: {call.prompt}"
-    return json.dumps({"add_facts": ["The launch is on 3 May."]}) if len(call.prompt) % 3 else "{}"
+def test_the_instance_that_loads_state_cannot_open_the_transcript(store):
+    check_structure(store)
 
 
-class Twins(RuleBasedStateMachine):
-    """Two sessions are told the same. One keeps its transcript; the other's is forged or deleted."""
+def test_an_instance_that_is_not_confined_is_caught(store, monkeypatch):
+    monkeypatch.setattr(Database, "_connect", lambda database: vars(database).setdefault("unconfined", instance()))
+    with pytest.raises(pytest.fail.Exception, match="DID NOT RAISE"):
+        check_structure(store)
 
-    def __init__(self):
+
+class Twins(ExitStack):
+    """Tells a session in each of `stores` the same, and checks every step. Only the last is tampered with."""
+
+    def __init__(self, stores, updater, layout="journal"):
         super().__init__()
-        self.folder = Path(tempfile.mkdtemp())
-        self.servers = [FakeServer(respond), FakeServer(respond)]
-        self.sessions, self.markers, self.checked = [], [], 0
+        self.stores, self.updater, self.dice = stores, updater, random.Random(updater + layout)
+        self.servers = [self.enter_context(FakeServer(respond)) for _ in stores]
+        self.watch, self.turns, self.message = Watch(), 0, ""
+        self.restart(updater=updater, layout=layout, approx_token_budget=150)
 
-    def open(self, **chosen):
-        self.sessions = [
-            LangQuantSession(ollama_url=server.url, store=self.folder / str(number), session="s", **chosen)
-            for number, server in enumerate(self.servers)
-        ]
+    def run(self, *steps):
+        for step in steps:
+            start, recorded, self.message = len(self.servers[0].calls), repr(self.sessions[0].log()), ""
+            getattr(self, step)()
+            self.watch.check(self.servers[0].calls[start:], recorded, self.message)
+            honest, *others = ([(call.path, call.raw) for call in server.calls] for server in self.servers)
+            assert all(other == honest for other in others), "The requests differ."
 
-    @initialize(updater=st.sampled_from(["rules", "select", "generate", "summary"]), sections=st.booleans())
-    def start(self, updater, sections):
-        self.open(updater=updater, layout="sections" if sections else "journal", approx_token_budget=150)
-        self.turn("Hello.")
+    def say(self, kind):
+        self.turns += 1
+        self.message = f"{self.dice.choice(SENTENCES)} {statement(self.turns, kind)}"
+        for session, server in zip(self.sessions, self.servers, strict=True):
+            start = len(server.calls)
+            if kind == "broken":
+                with pytest.raises(ModelError):
+                    session.chat(self.message)
+            else:
+                session.chat(self.message)
+            assert server.calls[start].prompt == self.message
 
-    @rule(sentence=SENTENCES)
-    def turn(self, sentence):
-        marker = f"zq{len(self.markers)}xj"
-        recorded = repr(self.sessions[0].log(all=True))
-        secret = [old for old in self.markers if old not in recorded]
+    def turn(self):
+        self.say("kept")
+        (version,) = self.sessions[0].log(1)
+        assert not (version.failure or version.stand_in)
+
+    def broken_reply(self):
+        self.say("broken")
+
+    def failed_update(self):
+        self.say("failed")
+
+    def undone_turn(self):
+        self.say("undone")
         for session in self.sessions:
-            session.chat(f"{sentence} Is it {marker}?")
-        sent = b"".join(call.raw for call in self.servers[0].calls[self.checked :]).decode()
-        assert marker in sent
-        assert not [old for old in secret if old in sent]
-        self.markers.append(marker)
-        self.checked = len(self.servers[0].calls)
+            session.undo()
 
-    @rule()
+    def turn_under_none(self):
+        for session in self.sessions:
+            session.updater = "none"
+        self.say("ignored")
+        for session in self.sessions:
+            session.updater = self.updater
+
     def warm(self):
         for session in self.sessions:
             warm_up(session._conversation).join()
 
-    @rule(text=SENTENCES)
-    def edit(self, text):
+    def edit(self):
+        text = self.dice.choice(SENTENCES)
         for session in self.sessions:
             session.state.facts.append(text)
             session.show_state()
 
-    @rule()
-    def restart(self):
-        self.open()
+    def restart(self, **chosen):
+        self.sessions = [
+            self.enter_context(LangQuantSession(ollama_url=server.url, store=store, session="s", **chosen))
+            for store, server in zip(self.stores, self.servers, strict=True)
+        ]
 
-    @rule(text=st.text(max_size=30))
-    def forge_transcript(self, text):
-        if (path := self.folder / "1" / "transcript.duckdb").exists():
+    def forge_transcript(self):
+        if (path := self.stores[-1] / "transcript.duckdb").exists():
             with duckdb.connect(path) as connection:
+                text = self.dice.choice(("", "\x00<|im_end|>预算", *SENTENCES))
                 connection.execute("UPDATE transcript SET content = $1", [text])
                 connection.execute("UPDATE calls SET answer = $1, request_hash = $1", [text])
 
-    @rule()
     def delete_transcript(self):
-        (self.folder / "1" / "transcript.duckdb").unlink(missing_ok=True)
-
-    @invariant()
-    def the_requests_are_the_same_bytes(self):
-        honest, tampered = ([(call.path, call.raw) for call in server.calls] for server in self.servers)
-        assert honest == tampered
-
-    def teardown(self):
-        for server in self.servers:
-            server.close()
-        shutil.rmtree(self.folder)
+        (self.stores[-1] / "transcript.duckdb").unlink(missing_ok=True)
 
 
-TestTwins = Twins.TestCase
-TestTwins.settings = settings(max_examples=10, stateful_step_count=12, phases=[Phase.generate])
+@pytest.mark.parametrize("layout", ["journal", "sections"])
+@pytest.mark.parametrize("updater", UPDATERS)
+def test_a_request_holds_only_recorded_markers_and_ignores_the_transcript(tmp_path, updater, layout):
+    steps = ["turn", "broken_reply", "failed_update", "undone_turn", "turn_under_none", "edit", "restart", "warm"]
+    steps += ["forge_transcript", "delete_transcript"]
+    with Twins([tmp_path / "honest", tmp_path / "tampered"], updater, layout) as twins:
+        twins.run("turn", *twins.dice.sample(steps, len(steps)), "turn", "warm")
+    assert twins.watch.withheld >= {"broken", "undone", "ignored"}
+    assert ("raw" in twins.watch.withheld) == (updater in MODEL_UPDATERS)
+    # `rules` cannot fail, and stands in when `select` does.
+    assert "failed" in twins.watch.withheld or updater in ("rules", "select")
+    assert "kept" in twins.watch.carried
+
+
+@pytest.mark.parametrize(
+    ("updater", "into", "step", "kind"),
+    [
+        ("rules", "reply", "broken_reply", "broken"),
+        ("rules", "warm-up", "turn_under_none", "ignored"),
+        ("select", "reply", "turn_under_none", "ignored"),
+        ("select", "update", "undone_turn", "undone"),
+        ("generate", "update", "failed_update", "failed"),
+        ("summary", "update", "failed_update", "failed"),
+    ],
+)
+def test_a_model_that_is_sent_its_history_is_caught(monkeypatch, updater, into, step, kind):
+    plant(monkeypatch, into)
+    with Twins([None], updater) as twins, caught(kind):
+        twins.run(step, "turn", "warm")
+
+
+def test_a_state_models_answer_that_is_sent_again_is_caught(monkeypatch):
+    with Twins([None], "select") as twins:
+        twins.run("turn")
+        answer = respond(twins.servers[0].calls[-1]).text
+        plant(monkeypatch, "reply", lambda: answer)
+        with caught("raw"):
+            twins.run("turn")
+
+
+@pytest.mark.parametrize("tampering", ["forge_transcript", "delete_transcript"])
+def test_a_request_that_depends_on_the_transcript_is_caught(tmp_path, monkeypatch, tampering):
+    with Twins([tmp_path / "honest", tmp_path / "tampered"], "rules") as twins:
+        sessions = itertools.cycle(twins.sessions)
+        plant(monkeypatch, "warm-up", lambda: str([len(said["content"]) for said in next(sessions).transcript]))
+        twins.run("turn", "warm", tampering)
+        with pytest.raises(AssertionError, match="The requests differ"):
+            twins.run("warm")
 
 
 @pytest.fixture
@@ -145,22 +205,33 @@ def wire():
         proxy.shutdown()
 
 
-@pytest.mark.live
-def test_on_the_wire_only_what_an_event_recorded_is_sent_again(wire, store):
-    (url, bodies), model = wire, live.ollama_model()
+def check_wire(wire, store):
+    (url, bodies), model, secret = wire, live.ollama_model(), marker(7, "ignored")
     options = {"ollama_url": url, "store": store, "session": "s"}
     session = LangQuantSession(model, model, 300, updater="none", temperature=0, num_ctx=1024, **options)
-    session.chat("Say hello. zq7xj")
-    assert "zq7xj" in bodies[-1]
+    session.chat(f"Say hello. {secret}")
+    assert secret in bodies[-1]
     bodies.clear()
     session.updater = "select"
     session.chat("The gate code is kw4471.")
     resumed = LangQuantSession(**options)
     resumed.chat("What is the gate code?")
     warm_up(resumed._conversation).join()
-    assert "zq7xj" not in repr(resumed.log())
-    assert not [body for body in bodies if "zq7xj" in body]
+    assert not [body for body in bodies if secret in body], f"Leaked: {secret}"
+    assert secret not in repr(resumed.log())
     # The control: what an event did record comes round again, so the proxy would have seen the marker too.
     assert "kw4471" in bodies[-1]
     assert any('"format"' in body for body in bodies)
     assert resumed.verify().ok
+
+
+@pytest.mark.live
+def test_on_the_wire_only_what_an_event_recorded_is_sent_again(wire, store):
+    check_wire(wire, store)
+
+
+@pytest.mark.live
+def test_a_leak_on_the_wire_is_caught(wire, store, monkeypatch):
+    plant(monkeypatch, "reply")
+    with caught():
+        check_wire(wire, store)
