@@ -1,6 +1,9 @@
+import functools
 import io
 import os
+import shutil
 import signal
+import ssl
 from pathlib import Path
 
 import pytest
@@ -17,6 +20,17 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl-C ignored, and the children that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Each HTTP client would spend 40 ms on reading the same certificates.
+ssl.create_default_context = functools.cache(ssl.create_default_context)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Live tests share a model and the machine's memory, so they all go to one worker."""
+    for item in items:
+        if item.get_closest_marker("live"):
+            item.add_marker(pytest.mark.xdist_group("live"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,6 +54,21 @@ def _own_store(tmp_path, monkeypatch):
 def store(tmp_path):
     """The folder that `cli` uses unless it is given --store."""
     return tmp_path / "store"
+
+
+@pytest.fixture
+def fill_store(store, tmp_path_factory):
+    """Calls a function that writes `store`. Later tests that pass the same function get a copy of what it wrote."""
+
+    def fill(write):
+        kept = tmp_path_factory.getbasetemp() / f"{write.__module__}-{write.__code__.co_firstlineno}"
+        if kept.exists():
+            shutil.copytree(kept, store)
+        else:
+            write()
+            shutil.copytree(store, kept)
+
+    return fill
 
 
 @pytest.fixture

@@ -12,12 +12,16 @@ from support import LITERAL, run
 
 
 @pytest.fixture
-def made(store):
-    session = LangQuantSession(store=store, session="trip", updater=LITERAL)
-    session.configure(goal="Plan a trip", constraints=["No flights"])
-    session.observe("+Leave on 3 May\n+Take the tent", "Noted.")
-    session.observe("Leave on 3 May>Leave on 17 May\n-Take the tent", "Changed.")
-    return session
+def made(store, fill_store):
+
+    def write():
+        session = LangQuantSession(store=store, session="trip", updater=LITERAL)
+        session.configure(goal="Plan a trip", constraints=["No flights"])
+        session.observe("+Leave on 3 May\n+Take the tent", "Noted.")
+        session.observe("Leave on 3 May>Leave on 17 May\n-Take the tent", "Changed.")
+
+    fill_store(write)
+    return LangQuantSession(store=store, session="trip")
 
 
 def timeless(text):

@@ -13,18 +13,22 @@ DOC = (Path(__file__).parents[2] / "docs" / "sql.md").read_text("utf-8")
 
 
 @pytest.fixture
-def made(store, server):
+def made(store, server, fill_store):
     server.responder = lambda call: "Noted."
-    session = LangQuantSession(ollama_url=server.url, store=store, session="trip", updater=LITERAL)
-    session.configure(constraints=["No flights"])
-    session.chat("+Leave on 3 May\n+Take the tent\n+Made up by the updater")
-    session.observe("Leave on 3 May>Leave on 17 May", "Only the human reads this.")
-    session.observe("fail", "")
-    session.approx_token_budget = session.log(1)[0].tokens - 1
-    session.checkout("turn:1")
-    session.observe("+Go by train", "")
-    session.checkout("main")
-    return session
+
+    def write():
+        session = LangQuantSession(ollama_url=server.url, store=store, session="trip", updater=LITERAL)
+        session.configure(constraints=["No flights"])
+        session.chat("+Leave on 3 May\n+Take the tent\n+Made up by the updater")
+        session.observe("Leave on 3 May>Leave on 17 May", "Only the human reads this.")
+        session.observe("fail", "")
+        session.approx_token_budget = session.log(1)[0].tokens - 1
+        session.checkout("turn:1")
+        session.observe("+Go by train", "")
+        session.checkout("main")
+
+    fill_store(write)
+    return LangQuantSession(ollama_url=server.url, store=store, session="trip")
 
 
 @pytest.mark.parametrize("query", re.findall(r"```sql\n(.*?)```", DOC, re.DOTALL))

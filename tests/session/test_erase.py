@@ -28,18 +28,22 @@ def rows(store, file, sql):
 
 
 @pytest.fixture
-def session(store, server, monkeypatch):
+def session(store, server, monkeypatch, fill_store):
     monkeypatch.setattr(records, "SNAPSHOT_EVERY", 3)
-    session = LangQuantSession(ollama_url=server.url, store=store, session="work", updater="generate")
-    said = ["The sky is green", f"The password is {SECRET}", "Tea is at four", "Cats purr"]
-    for text in said:
-        server.script(f"Noted: {text.upper()}", json.dumps({"add_facts": [text]}))
-        session.chat(text)
-    session.branch(f"with-{SECRET}")
-    other = LangQuantSession(store=store, session=f"about {SECRET}", updater=LITERAL)
-    other.observe("+Nothing to hide", "")
-    other.rename("other")
-    return session
+
+    def write():
+        session = LangQuantSession(ollama_url=server.url, store=store, session="work", updater="generate")
+        said = ["The sky is green", f"The password is {SECRET}", "Tea is at four", "Cats purr"]
+        for text in said:
+            server.script(f"Noted: {text.upper()}", json.dumps({"add_facts": [text]}))
+            session.chat(text)
+        session.branch(f"with-{SECRET}")
+        other = LangQuantSession(store=store, session=f"about {SECRET}", updater=LITERAL)
+        other.observe("+Nothing to hide", "")
+        other.rename("other")
+
+    fill_store(write)
+    return LangQuantSession(ollama_url=server.url, store=store, session="work")
 
 
 def test_a_text_goes_from_every_byte_with_the_hashes_made_from_it(session, store, cli):

@@ -103,15 +103,21 @@ class History(RuleBasedStateMachine):
     def reopen(self):
         self.session = LangQuantSession(store=self.folder, session="s")
 
+    def attached(self):
+        """Lets a run of reads share one attachment of the state file, which costs more than a read does."""
+        return self.session._conversation.timeline.log.database.transaction()
+
     @invariant()
     def agrees_with_the_model(self):
-        assert self.session.branch() == self.branches
-        assert self.session.state.facts == self.facts
-        assert [message["content"] for message in self.session.transcript[::2]] == self.versions[self.head][2]
+        with self.attached():
+            assert self.session.branch() == self.branches
+            assert self.session.state.facts == self.facts
+            assert [message["content"] for message in self.session.transcript[::2]] == self.versions[self.head][2]
 
     def teardown(self):
         try:
-            self.every_version_loads_unchanged()
+            with self.attached():
+                self.every_version_loads_unchanged()
         finally:
             self.patch.undo()
             shutil.rmtree(self.folder)

@@ -13,15 +13,19 @@ from langquant_store.records import EventRow, chained
 
 
 @pytest.fixture
-def made(store, server, monkeypatch):
+def made(store, server, monkeypatch, fill_store):
     monkeypatch.setattr(records, "SNAPSHOT_EVERY", 3)
     server.responder = lambda call: (
         json.dumps({"add_facts": [f"Fact {len(server.calls)}"]}) if call.schema else "Noted."
     )
-    session = LangQuantSession(ollama_url=server.url, store=store, session="s", updater="generate")
-    for number in range(1, 5):
-        session.chat(f"Fact {2 * number}")
-    return session
+
+    def write():
+        session = LangQuantSession(ollama_url=server.url, store=store, session="s", updater="generate")
+        for number in range(1, 5):
+            session.chat(f"Fact {2 * number}")
+
+    fill_store(write)
+    return LangQuantSession(ollama_url=server.url, store=store, session="s")
 
 
 def tamper(store, sql, *parameters, file="state", rechain=False):
