@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from langquant.models import open_model
 from langquant.models.base import Endpoints, Model, Request
 from langquant.tokens import estimate
+from langquant.turn import complete
 
 #: Each is a scaffold's worth of entries. Some end in blanks, where counting line by line is most likely to go wrong.
 SAMPLES = {
@@ -71,12 +72,8 @@ def compare(model: Model) -> list[Row]:
 
 
 def _prompt_tokens(model: Model, system: str) -> int:
-    stream = model.stream(Request(system=system, prompt="Hello", max_tokens=1, temperature=0))
-    try:
-        while True:
-            next(stream)
-    except StopIteration as end:
-        return int(end.value.prompt_tokens)
+    _, ending = complete(model, Request(system=system, prompt="Hello", max_tokens=1, temperature=0))
+    return int(ending.prompt_tokens)
 
 
 def main() -> None:

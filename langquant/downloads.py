@@ -1,15 +1,21 @@
-"""Files from the Hugging Face Hub, and the user's cache folder for what is made from them.
+"""Files from the Hugging Face Hub, the user's cache folder for what is made from them, and how a file is written.
 
-A file that is already on this machine costs no network access. One in the cache is either whole or absent.
+A file that is already on this machine costs no network access. One that is written here is either whole or absent.
 """
 
 import contextlib
-import secrets
+import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from langquant.errors import ModelError
+
+PathLike = str | os.PathLike[str]
+#: Told of long work: what is being done, how many bytes or steps are done, and the total if known.
+Progress = Callable[[str, int, int | None], None]
 
 
 def local_file(repo: str, name: str) -> Path | None:
@@ -20,7 +26,7 @@ def local_file(repo: str, name: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def fetch(repo: str, name: str, progress: Callable[[str, int, int | None], None] | None = None) -> Path:
+def fetch(repo: str, name: str, progress: Progress | None = None) -> Path:
     if found := local_file(repo, name):
         return found
     from huggingface_hub import hf_hub_download
@@ -85,12 +91,15 @@ def cached(*parts: str) -> Path:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """A place to write to, which becomes `path` only if the block ends without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
-    try:
+def writing(path: Path, *, make_folder: bool = True) -> Iterator[Path]:
+    """A private place to write to, which becomes `path` only if the block ends without an error."""
+    if make_folder:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        partial = Path(folder, f"{path.name}.partial")
         yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, partial)
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -2,14 +2,13 @@
 
 import json
 import os
-import shutil
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from langquant.downloads import PathLike, writing
 from langquant.errors import LangQuantError
 from langquant.state import HEADER_FIELDS, LIST_FIELDS, State
 from langquant.text import storable
@@ -87,7 +86,7 @@ def parse(data: bytes, what: str, own_fields: tuple[str, ...] = ()) -> Document:
         raise LangQuantError(f"{what} is not valid JSON: {error}.", "Correct it and try again.") from None
 
 
-def read(path: str | os.PathLike[str]) -> Document:
+def read(path: PathLike) -> Document:
     try:
         with Path(os.path.expanduser(path)).open("rb") as file:
             return parse(file.read(LARGEST_FILE + 1), str(path))
@@ -99,18 +98,10 @@ def dumps(document: Document) -> str:
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def write_atomically(path: str | os.PathLike[str], text: str) -> None:
+def write_atomically(path: PathLike, text: str) -> None:
     """The file is the old one or the new one, never a part of either."""
-    target = Path(os.path.expanduser(path)).resolve()
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as folder:
-            draft = Path(folder, target.name)
-            with draft.open("w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.is_file():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+        with writing(Path(os.path.expanduser(path)).resolve(), make_folder=False) as partial:
+            partial.write_text(text, "utf-8")
     except OSError as error:
         raise LangQuantError(f"Cannot write {path}: {error.strerror}.", "Choose another path.") from error

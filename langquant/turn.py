@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import msgspec
@@ -85,15 +86,12 @@ def warm_request(state: State) -> Request:
 
 
 def complete(model: Model, request: Request, stop: threading.Event | None = None) -> tuple[str, Ending]:
-    pieces = []
-    stream = model.stream(request)
-    try:
+    pieces: list[str] = []
+    with closing(model.stream(request)) as stream:
         while not (stop and stop.is_set()):
-            pieces.append(next(stream))
-    except StopIteration as end:
-        return storable("".join(pieces)), end.value
-    finally:
-        stream.close()
+            if isinstance(piece := next(stream), Ending):
+                return storable("".join(pieces)), piece
+            pieces.append(piece)
     raise ModelError("The call was interrupted.")
 
 

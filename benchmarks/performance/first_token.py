@@ -17,7 +17,7 @@ from server import SETTLE_SECONDS, Messages
 from langquant import scaffold
 from langquant.session import transcript
 from langquant.session.background import BackgroundUpdate, warm_up
-from langquant.session.conversation import Conversation
+from langquant.session.conversation import Conversation, Reply
 from langquant.session.history import Version
 from langquant.state import Exchange, State
 from langquant.updaters import needs_model
@@ -40,7 +40,7 @@ class Chat:
         """The seconds to the first text of the reply, with the wait for the last turn's update."""
         started = time.perf_counter()
         self.wait()
-        with contextlib.closing(self.conversation.reply(message)) as reply:
+        with contextlib.closing(Reply(self.conversation, self.conversation.prepare(message)).pieces()) as reply:
             next(reply, "")
             seconds = time.perf_counter() - started
         self.states.append(self.conversation.state)

@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+import duckdb
 import stopwatch
 import synthetic
 from bench import Bench, played, require_full
@@ -19,13 +20,11 @@ from results import Result, slower
 from langquant import scaffold
 from langquant.decide import budget
 from langquant.events import Add, Event, Evict, Ledger, Op, Stamp
-from langquant.session.codec import new_event
+from langquant.session.codec import Entry, batch
 from langquant.state import State
-from langquant_store.database import insert
 from langquant_store.log import new_id
-from langquant_store.records import SNAPSHOT_EVERY, Move, NewEvent, now
+from langquant_store.records import SNAPSHOT_EVERY, Move, now
 
-BATCH = 1000
 #: The turns of `rules` whose items are used over and over.
 PATTERN_TURNS = 200
 
@@ -56,20 +55,19 @@ def _long_store(bench: Bench) -> Path:
         conversation.choose(updater="rules", budget=bench.sizes.store_budget, tokenizer=bench.tokenizer)
         conversation.begin()
         log, head = conversation.store.log, conversation.timeline.head
-        events = itertools.islice(_events(bench, conversation.state), count)
-        while batch := list(itertools.islice(events, BATCH)):
-            head = log.append(head, batch, "turn")
+        entries = list(itertools.islice(_events(bench, conversation.state), count))
+        head = log.append(head, batch(conversation.state, entries), "turn")
         # A chat moves its head at every turn and both commands read the moves, so each version gets its own.
         moves = (
             Move(head.seq + version, head.row.session, now(), "turn", head.branch, version - 1, version, True)
             for version in range(1, count + 1)
         )
-        with log.database.transaction(write=True) as connection:
-            insert(connection, "moves", map(astuple, moves))
+    with duckdb.connect(folder / "state.duckdb") as connection, connection.appender("moves") as appender:
+        appender.append_rows(map(astuple, moves))
     return folder
 
 
-def _events(bench: Bench, state: State) -> Iterator[NewEvent]:
+def _events(bench: Bench, state: State) -> Iterator[Entry]:
     """Each adds the items of one turn of the pattern, and evicts the oldest in a batch when the state overflows."""
     steps = itertools.islice(played(state, synthetic.exchanges(briefing=0), bench.counter), PATTERN_TURNS)
     pattern = [(event, [op.item for op in event.ops if isinstance(op, Add)]) for event, _ in steps]
@@ -93,4 +91,4 @@ def _events(bench: Bench, state: State) -> Iterator[NewEvent]:
             ledger.apply(op)
         stamp = Stamp(scaffold.fingerprint(str(turn)), tokens, scaffold.LAYOUT_VERSION)
         event: Event = replace(model, turn=turn, scaffold=stamp, ops=tuple(ops), exchange=new_id())
-        yield new_event("chat", event, ledger.state())
+        yield Entry("chat", event)

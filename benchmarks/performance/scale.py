@@ -46,9 +46,9 @@ class Instant:
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         return "", {}
 
-    def stream(self, request: Request) -> Generator[str, None, Ending]:
+    def stream(self, request: Request) -> Generator[str | Ending]:
         yield self.reply
-        return Ending()
+        yield Ending()
 
 
 class InstantEquipment(Equipment):
@@ -96,12 +96,9 @@ class Session:
         exchange = next(self._exchanges)
         self._model.reply = exchange.assistant
         started = time.perf_counter()
-        reply = self.conversation.reply(exchange.user)
-        try:
-            while True:
-                next(reply)
-        except StopIteration as end:
-            version = self.conversation.update(end.value, "chat")
+        asked = self.conversation.prepare(exchange.user)
+        pending = self.conversation.finish(asked, *turn.complete(self.conversation.model, asked.request))
+        version = self.conversation.update(pending, "chat")
         seconds = time.perf_counter() - started
         if version.failure:
             raise RuntimeError(f"An update failed: {version.failure}")

@@ -1,7 +1,5 @@
 """What a command and its slash command both do."""
 
-import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from langquant.errors import LangQuantError
@@ -10,7 +8,6 @@ from langquant.session.timeline import Timeline
 from langquant_cli import display, out
 
 if TYPE_CHECKING:
-    from langquant.decide.draft import Draft
     from langquant.session.conversation import Conversation
 
 
@@ -43,32 +40,22 @@ def undo(timeline: Timeline) -> None:
 
 
 def add(conversation: "Conversation", field: str, text: str) -> None:
-    from langquant.decide import edits
-
-    display.edited(
-        conversation.timeline,
-        conversation.edit("add", lambda draft: edits.add(draft, field, text, conversation.counter)),
-    )
+    display.edited(conversation.timeline, conversation.add(field, text))
 
 
 def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
     """`action` is drop, pin or unpin."""
-    from langquant.decide import edits
-
     digits = item_id.strip("[]# ")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
         raise LangQuantError(f"'{item_id}' is not an item's id.", "`blame` lists the items with their ids.")
-    change: Callable[[Draft, int], None] = {"drop": edits.drop, "pin": edits.pin, "unpin": edits.unpin}[action]
-    display.edited(conversation.timeline, conversation.edit(action, lambda draft: change(draft, int(digits))))
+    change = {"drop": conversation.drop, "pin": conversation.pin, "unpin": conversation.unpin}[action]
+    display.edited(conversation.timeline, change(int(digits)))
 
 
 def load(conversation: "Conversation", path: str) -> None:
     from langquant import statefile
-    from langquant.decide import edits
 
-    display.edited(
-        conversation.timeline, conversation.edit("load", functools.partial(edits.load, document=statefile.read(path)))
-    )
+    display.edited(conversation.timeline, conversation.load(statefile.read(path)))
 
 
 def retry(conversation: "Conversation") -> None:

@@ -1,6 +1,5 @@
 """Lets the user rewrite the state in their editor. Whatever goes wrong, their text is kept."""
 
-import functools
 import os
 import re
 import shlex
@@ -10,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 from langquant import statefile
-from langquant.decide import edits
 from langquant.errors import LangQuantError
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version
@@ -40,7 +38,7 @@ def edit(conversation: Conversation) -> Version | None:
             last, text = text, _COMMENTS.sub(b"", path.read_bytes())
             try:
                 after = statefile.parse(b"\n\n" + text, "The state", own) if text.strip() else before
-                version = conversation.edit("edit", functools.partial(edits.merge, before=before, after=after))
+                version = conversation.merge(before, after)
             except LangQuantError as error:
                 if text == last:
                     raise

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 import typer
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def store_at(place: Place) -> Store:
-    return Store(place.folder, StoreError)
+    return Store(place.path, StoreError)
 
 
 def timeline_at(place: Place) -> Timeline:
@@ -42,11 +42,13 @@ def conversation_at(place: Place, servers: Servers | None = None, *, resume: boo
     from langquant.session.conversation import Conversation
 
     store = store_at(place)
-    name = find_session(store.log, place.session).name if resume else place.session
-    with out.progress() as progress:
+    with out.progress() as progress, ExitStack() as stack:
         equipment = Equipment((servers or Servers()).endpoints, progress)
-        with closing(Conversation(store, name, equipment, out.notice)) as conversation:
-            yield conversation
+        with store.log.reading():
+            name = find_session(store.log, place.session).name if resume else place.session
+            conversation = stack.enter_context(closing(Conversation(store, name, equipment, out.notice)))
+            _ = conversation.state  # Loaded now, while the file is attached.
+        yield conversation
 
 
 def choose(conversation: "Conversation", choices: Choices) -> None:
@@ -67,7 +69,6 @@ def reach(conversation: "Conversation", *, chat_model: bool = True) -> None:
     equipment, settings = conversation.equipment, conversation.state.settings
     if chat_model:
         _reach(conversation, equipment.chat_model(settings), settings.model)
-        conversation.connect()
     if needs_model(settings.updater):
         try:
             _reach(conversation, equipment.state_model(settings), settings.state_model)

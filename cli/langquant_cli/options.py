@@ -34,7 +34,7 @@ class Place:
     session: Annotated[str | None, Option("--session", "-s", metavar="NAME", help="The session.")] = None
 
     @property
-    def folder(self) -> Path:
+    def path(self) -> Path:
         if self.store:
             return Path(self.store)
         import platformdirs

@@ -9,9 +9,9 @@ from rapidfuzz import fuzz, process
 from langquant.decide import budget
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
-from langquant.events import Event, Pin, Retire, Unpin
+from langquant.events import Event, Pin, Retire, Set, Unpin
 from langquant.scaffold import entry
-from langquant.state import HEADER_FIELDS, Item, Source
+from langquant.state import HEADER_FIELDS, Item, Settings, Source, State
 from langquant.statefile import Document, document_of, empty
 from langquant.text import canonical, storable
 from langquant.tokens import Counter
@@ -27,6 +27,13 @@ def finish(draft: Draft, counter: Counter) -> Event:
     budget.require_room(draft.state(), counter)
     budget.fit(draft, counter, batch=False)
     return draft.event(counter)
+
+
+def settle(state: State, settings: Settings, counter: Counter) -> Event:
+    """The event that gives `state` these settings, counted from now on by `counter`."""
+    draft = Draft(state, state.turn)
+    draft.apply(Set(replace(settings, counter=counter.name)))
+    return finish(draft, counter)
 
 
 def add(draft: Draft, field: str, text: str, counter: Counter) -> None:

@@ -1,7 +1,8 @@
 """Model back ends, chosen by the form of a model's name. Opening a model reaches no server and reads no file."""
 
+from langquant.downloads import Progress
 from langquant.errors import ModelError
-from langquant.models.base import Endpoints, Model, Progress
+from langquant.models.base import Endpoints, Model
 
 
 def is_embedded(spec: str) -> bool:

@@ -1,14 +1,11 @@
 """What every model back end takes and gives. A request is a plain value: one system text and one prompt."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from langquant.tokens import Counter
-
-#: Told of a download or conversion: what is being done, how many bytes or steps are done, and the total if known.
-Progress = Callable[[str, int, int | None], None]
 
 
 class Endpoints(Struct, frozen=True, kw_only=True):
@@ -74,7 +71,7 @@ class Model(Protocol):
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         """The URL and the JSON body that `stream` sends for `request`."""
 
-    def stream(self, request: Request) -> Generator[str, None, Ending]:
-        """The answer in pieces, without any reasoning. A stream that stops before the server's last word raises."""
+    def stream(self, request: Request) -> Generator[str | Ending]:
+        """The answer in pieces, without any reasoning, and last its `Ending`. A stream that stops short raises."""
 
     def close(self) -> None: ...

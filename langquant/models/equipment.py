@@ -4,9 +4,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from langquant.downloads import Progress
 from langquant.errors import LangQuantError
 from langquant.models import open_model
-from langquant.models.base import Endpoints, Model, Progress
+from langquant.models.base import Endpoints, Model
 from langquant.state import ESTIMATE, Settings
 from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from langquant.downloads import Progress
 from langquant.errors import ModelError
-from langquant.models.base import Ending, Endpoints, ModelInfo, Progress, Request
+from langquant.models.base import Ending, Endpoints, ModelInfo, Request
 from langquant.models.reasoning import Answer, Logprob
 from langquant.models.transport import Connection, Hints, RefusedError, split_address, without_login
 from langquant.tokens import Counter
@@ -105,13 +106,13 @@ class OllamaModel:
         body["messages"] = [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]
         return f"{self._server.url}/api/chat", body
 
-    def stream(self, request: Request) -> Generator[str, None, Ending]:
+    def stream(self, request: Request) -> Generator[str | Ending]:
         return self._stream(*self.wire(request))
 
     def close(self) -> None:
         self._server.close()
 
-    def _stream(self, url: str, body: dict[str, Any]) -> Generator[str, None, Ending]:
+    def _stream(self, url: str, body: dict[str, Any]) -> Generator[str | Ending]:
         answer = Answer()
         with contextlib.closing(self._server.lines(url, body, model=self._name)) as lines:
             for line in lines:
@@ -123,7 +124,8 @@ class OllamaModel:
                 if chunk.done and chunk.done_reason in ("stop", "length"):
                     yield from answer.finish()
                     cut = chunk.done_reason == "length"
-                    return Ending(cut, chunk.prompt_eval_count, chunk.eval_count, tuple(answer.logprobs))
+                    yield Ending(cut, chunk.prompt_eval_count, chunk.eval_count, tuple(answer.logprobs))
+                    return
         raise self._server.stopped_early()
 
     def _rebuild_counter(self) -> Counter | None:

@@ -133,7 +133,7 @@ class OpenAIModel:
         body["messages"] = [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]
         return f"{self._server.url}/chat/completions", body
 
-    def stream(self, request: Request) -> Generator[str, None, Ending]:
+    def stream(self, request: Request) -> Generator[str | Ending]:
         answer, usage, reason = Answer(), _Usage(), None
         with contextlib.closing(self._server.lines(*self.wire(request), model=self._name)) as lines:
             for line in lines:
@@ -154,7 +154,7 @@ class OpenAIModel:
         if reason == "content_filter":
             raise ModelError("The server's content filter stopped the answer.", "Reword the message.")
         yield from answer.finish()
-        return Ending(reason == "length", usage.prompt_tokens, usage.completion_tokens, tuple(answer.logprobs))
+        yield Ending(reason == "length", usage.prompt_tokens, usage.completion_tokens, tuple(answer.logprobs))
 
     def close(self) -> None:
         self._server.close()

@@ -1,9 +1,8 @@
 """`LangQuantSession`: the Python face of a conversation, a superset of the original's."""
 
-import functools
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -12,13 +11,12 @@ from msgspec.structs import replace
 
 from langquant import scaffold, statefile
 from langquant.compat import ConversationState, fill, plain_document
-from langquant.decide import edits
-from langquant.decide.draft import Draft
+from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
 from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
 from langquant.session import history
-from langquant.session.conversation import Conversation
+from langquant.session.conversation import Conversation, Reply
 from langquant.session.erase import Erasure, erase
 from langquant.session.history import Change, Life, Version
 from langquant.session.timeline import Rev, Timeline
@@ -32,8 +30,6 @@ from langquant_store.store import Store
 
 _LOG = logging.getLogger("langquant")
 _DEFAULTS = Endpoints()
-
-PathLike = str | os.PathLike[str]
 
 
 class _Setting:
@@ -146,7 +142,8 @@ class LangQuantSession:
         """Empty values change nothing. Constraints replace those there are, and are pinned."""
         given = {"role": role or "", "style": style or "", "goal": goal or ""}
         rules = statefile.checked(given | {"constraints": constraints or []}, "The configuration")["constraints"]
-        self._edit("configure", functools.partial(edits.configure, header=given, constraints=rules))
+        with self._use(sync=False) as conversation:
+            conversation.configure(given, constraints=rules)
 
     def chat(self, user_message: str) -> str:
         """One turn. If the reply fails, this raises and the state is as it was."""
@@ -155,9 +152,10 @@ class LangQuantSession:
     def stream(self, message: str) -> Iterator[str]:
         """The reply in pieces. The state is updated when the iterator is exhausted."""
         with self._use(sync=False) as conversation:
-            pending = yield from conversation.reply(message)
+            reply = Reply(conversation, conversation.prepare(message))
+            yield from reply.pieces()
             self._absorb()
-            _reported(conversation.update(pending, "chat"))
+            _reported(conversation.update(reply.pending, "chat"))
 
     def observe(self, user_message: str, assistant_response: str) -> Version:
         """Update the state from an exchange that was made elsewhere."""
@@ -182,20 +180,26 @@ class LangQuantSession:
             statefile.write_atomically(path, statefile.dumps(statefile.document_of(conversation.state)))
 
     def load_state(self, path: PathLike) -> None:
-        self._edit("load", functools.partial(edits.load, document=statefile.read(path)))
+        document = statefile.read(path)
+        with self._use(sync=False) as conversation:
+            conversation.load(document)
 
     def add(self, field: str, text: str) -> Version | None:
         """Like every edit, this returns the new version, or `None` if it changed nothing."""
-        return self._edit("add", lambda draft: edits.add(draft, field, text, self._conversation.counter))
+        with self._use(sync=False) as conversation:
+            return conversation.add(field, text)
 
     def drop(self, id: int) -> Version | None:
-        return self._edit("drop", functools.partial(edits.drop, item_id=id))
+        with self._use(sync=False) as conversation:
+            return conversation.drop(id)
 
     def pin(self, id: int) -> Version | None:
-        return self._edit("pin", functools.partial(edits.pin, item_id=id))
+        with self._use(sync=False) as conversation:
+            return conversation.pin(id)
 
     def unpin(self, id: int) -> Version | None:
-        return self._edit("unpin", functools.partial(edits.unpin, item_id=id))
+        with self._use(sync=False) as conversation:
+            return conversation.unpin(id)
 
     def log(self, n: int | None = None, *, all: bool = False) -> list[Version]:
         """The last `n` versions of the current branch, or of `all` branches; the newest first."""
@@ -293,17 +297,12 @@ class LangQuantSession:
                 conversation.begin()
             return conversation.timeline
 
-    def _edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
-        with self._use(sync=False) as conversation:
-            return conversation.edit(origin, change)
-
     def _absorb(self) -> None:
         """Commit what the caller has done to `state`. If that is refused, their object stays as they left it."""
         if not isinstance(self.state, ConversationState):
             raise LangQuantError("session.state must be a ConversationState.", "Assign one to it.")
         if self._touched():
-            change = functools.partial(edits.merge, before=self._shown, after=plain_document(self.state))
-            self._conversation.edit("edit", change)
+            self._conversation.merge(self._shown, plain_document(self.state))
             self._publish()
 
     def _touched(self) -> bool:

@@ -18,7 +18,7 @@ from langquant.session.transcript import Pending
 
 def warm_up(conversation: Conversation) -> threading.Thread:
     """Nobody needs to wait for this: a message that arrives meanwhile queues behind work that it needs anyway."""
-    model = conversation.equipment.chat_model(conversation.state.settings)
+    model = conversation.model
     request = turn.warm_request(conversation.state)
 
     def warm() -> None:

@@ -1,5 +1,6 @@
 """Events and states to and from the bytes that the store holds."""
 
+import functools
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -15,9 +16,33 @@ _EVENTS = msgspec.json.Decoder(Event)
 _STATES = msgspec.json.Decoder(State)
 
 
-def new_event(origin: str, event: Event, after: State, time: datetime | None = None) -> NewEvent:
-    payload = msgspec.json.encode(event).decode()
-    return NewEvent(event.turn, time or now(), origin, payload, lambda: msgspec.json.encode(after))
+class Entry(msgspec.Struct, frozen=True):
+    """An event to be stored. Without a time, it gets the present one."""
+
+    origin: str
+    event: Event
+    time: datetime | None = None
+
+
+def batch(before: State, entries: Sequence[Entry]) -> list[NewEvent]:
+    """The rows for `entries`, which follow the state `before`. A state is folded only where a snapshot is due."""
+    folded = {0: before}
+
+    def snapshot(count: int) -> bytes:
+        start = max(known for known in folded if known <= count)
+        folded[count] = fold(folded[start], (entry.event for entry in entries[start:count]))
+        return msgspec.json.encode(folded[count])
+
+    return [
+        NewEvent(
+            entry.event.turn,
+            entry.time or now(),
+            entry.origin,
+            msgspec.json.encode(entry.event).decode(),
+            functools.partial(snapshot, count),
+        )
+        for count, entry in enumerate(entries, 1)
+    ]
 
 
 def event_of(row: EventRow) -> Event:

@@ -1,23 +1,26 @@
 """Joins the engine to the store, in the order that loses nothing: the message, the reply, and the event last.
 
+A turn is `prepare`, the model's stream, which the caller owns, and `finish`; `update` then takes the exchange in.
 No file is held during a model call.
 """
 
 import functools
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from datetime import date
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant import turn
 from langquant.decide import edits
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
-from langquant.events import Event, Ledger, Set
-from langquant.models.base import Ending, Request
+from langquant.events import Event, Ledger
+from langquant.models.base import Ending, Model, Request
 from langquant.models.equipment import Equipment
 from langquant.session import transcript
 from langquant.session.codec import event_of
@@ -26,6 +29,7 @@ from langquant.session.timeline import Notify, Timeline
 from langquant.session.transcript import Pending
 from langquant.settings import chosen
 from langquant.state import Exchange, Settings, State
+from langquant.statefile import Document
 from langquant.text import storable
 from langquant.tokens import Counter
 from langquant.updaters import load_updater
@@ -37,6 +41,15 @@ from langquant_store.store import Store
 LONGEST_MESSAGE = 16 * 2**20
 
 INTERRUPTED = "The update was interrupted."
+
+
+class Asked(Struct, frozen=True):
+    """A message that is stored, and the request for its reply."""
+
+    message: MessageRow
+    request: Request
+    #: By `time.perf_counter`.
+    started: float
 
 
 class Conversation:
@@ -55,6 +68,10 @@ class Conversation:
     @property
     def counter(self) -> Counter:
         return self.equipment.counter(self.state.settings)
+
+    @property
+    def model(self) -> Model:
+        return self.equipment.chat_model(self.state.settings)
 
     def choose(self, **choices: Any) -> None:
         """Change the settings that are not `None`."""
@@ -89,55 +106,78 @@ class Conversation:
             )
             self._settle(replace(self.state.settings, counter=self.counter.name))
 
-    def edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
-        """Commit what `change` does to a draft. None if that is nothing."""
-        self.begin()
-        draft = Draft(self.state, self.state.turn)
-        change(draft)
-        if not draft.ops and draft.ledger.turn == self.state.turn:
-            return None
-        return self._commit(origin, edits.finish(draft, self.counter))
+    def add(self, field: str, text: str) -> Version | None:
+        """Like every edit, this gives the new version, or None if it changed nothing."""
+        return self._edit("add", lambda draft: edits.add(draft, field, text, self.counter))
+
+    def drop(self, item_id: int) -> Version | None:
+        return self._edit("drop", lambda draft: edits.drop(draft, item_id))
+
+    def pin(self, item_id: int) -> Version | None:
+        return self._edit("pin", lambda draft: edits.pin(draft, item_id))
+
+    def unpin(self, item_id: int) -> Version | None:
+        return self._edit("unpin", lambda draft: edits.unpin(draft, item_id))
+
+    def load(self, document: Document) -> Version | None:
+        return self._edit("load", lambda draft: edits.load(draft, document))
+
+    def merge(self, before: Document, after: Document) -> Version | None:
+        """Make the changes that turn `before` into `after`."""
+        return self._edit("edit", lambda draft: edits.merge(draft, before, after))
+
+    def configure(
+        self, header: dict[str, str], *, constraints: Sequence[str] = (), more_constraints: Sequence[str] = ()
+    ) -> Version | None:
+        """Empty values change nothing. `constraints` replace those there are, and `more_constraints` join them."""
+
+        def change(draft: Draft) -> None:
+            edits.configure(draft, header, constraints)
+            for text in more_constraints:
+                edits.add(draft, "constraints", text, self.counter)
+
+        return self._edit("configure", change)
 
     def request(self, message: str) -> Request:
         self.connect()
         return turn.reply_request(self.state, message, self.counter)
 
-    def reply(self, message: str) -> Generator[str, None, Pending]:
-        """Stream the reply. Its last character comes only once it is stored, so a reply shown whole is never lost."""
+    def prepare(self, message: str, *, sync: bool = True, load: Callable[[], None] | None = None) -> Asked:
+        """Store the message, and make the request for its reply. Send that to `model`, then `finish` or `abandon`.
+
+        A conversation that was opened a moment ago needs no `sync`. `load` is the caller's own way to get the models
+        ready: if it fails, the message is stored as after any other failure.
+        """
         message = _admitted(message)
         if not message.strip():
             raise LangQuantError("The message is empty.", "Write something to send.")
-        exchange_id, day = new_id(), date.today().isoformat()
-        self.timeline.sync()
+        day = date.today().isoformat()
+        if sync:
+            self.timeline.sync()
         try:
+            if load:
+                load()
             self._meet_model()
             request = turn.reply_request(self.state, message, self.counter)
         finally:
             # Also when it cannot be sent: the transcript is where a long message is found again.
             self._start()
-            asked = MessageRow(
-                self.timeline.id, exchange_id, self.timeline.head.row.version, now(), day, "user", message, "whole"
-            )
-            self.store.transcript.write([asked])
-        started, text, shown, ending = time.perf_counter(), "", 0, None
-        stream = self.equipment.chat_model(self.state.settings).stream(request)
-        try:
-            while ending is None:
-                try:
-                    text += storable(next(stream))
-                except StopIteration as end:
-                    ending = end.value
-                if (safe := len(text.rstrip()) - 1) > shown:
-                    piece, shown = text[shown:safe], safe
-                    yield piece
-        finally:
-            stream.close()
-            self._record_reply(asked, text, request, ending, time.perf_counter() - started)
-        if text[shown:]:
-            yield text[shown:]
+            version = self.timeline.head.row.version
+            row = MessageRow(self.timeline.id, new_id(), version, now(), day, "user", message, "whole")
+            self.store.transcript.write([row])
+        return Asked(row, request, time.perf_counter())
+
+    def finish(self, asked: Asked, text: str, ending: Ending) -> Pending:
+        """Store a whole reply. Show its last character only afterwards, so that a reply shown whole is never lost."""
+        text = storable(text)
+        self._record_reply(asked, text, ending)
         if ending.cut:
-            self.notify(f"The reply was cut off at {ending.answer_tokens or request.max_tokens} tokens.")
-        return Pending(exchange_id, Exchange(message, text, day))
+            self.notify(f"The reply was cut off at {ending.answer_tokens or asked.request.max_tokens} tokens.")
+        return Pending(asked.message.exchange, Exchange(asked.message.content, text, asked.message.day))
+
+    def abandon(self, asked: Asked, text: str) -> None:
+        """Store what came of a reply that broke off. No update follows it."""
+        self._record_reply(asked, storable(text), None)
 
     def observe(self, user: str, assistant: str) -> Version:
         pending = Pending(new_id(), Exchange(_admitted(user), _admitted(assistant), date.today().isoformat()))
@@ -171,7 +211,7 @@ class Conversation:
 
     def conclude(self, pending: Pending, origin: str, update: turn.Update) -> Version:
         update = replace(update, event=replace(update.event, exchange=pending.id))
-        with self.store.folder.hold():
+        with self.store.atomic():
             version = self._commit(origin, update.event)
             calls = transcript.update_rows(self.timeline.id, version.version, self.state.settings.state_model, update)
             self.store.transcript.write(calls=calls)
@@ -184,11 +224,9 @@ class Conversation:
         """
         if not self.timeline.started:
             return None
-        since = []
-        for row in reversed(self.store.log.line(self.timeline.head.row, 20)):
-            since.append(row)
-            if row.origin != "settings":
-                break
+        since = [self.timeline.head.row]
+        while since[-1].origin == "settings" and since[-1].parent is not None and len(since) < 20:
+            since.append(self.store.log.require(self.timeline.id, since[-1].parent))
         exchange_id = self.store.transcript.last_answered(self.timeline.id, [row.version for row in since])
         state, last = self.state, event_of(since[-1])
         if exchange_id is None or self.store.log.mentions(self.timeline.id, exchange_id, since[-1].version):
@@ -211,14 +249,22 @@ class Conversation:
         self.equipment.close()
         self.store.close()
 
+    def _edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
+        self.begin()
+        draft = Draft(self.state, self.state.turn)
+        change(draft)
+        if not draft.ops and draft.ledger.turn == self.state.turn:
+            return None
+        return self._commit(origin, edits.finish(draft, self.counter))
+
     def _start(self) -> None:
         if not self.timeline.started:
-            self.timeline.start(self._settings_event(State(), self.state.settings))
+            self.timeline.start(edits.settle(State(), self.state.settings, self.counter))
 
     def _settle(self, settings: Settings) -> None:
         if settings == self.state.settings:
             return
-        event = self._settings_event(self.state, settings)
+        event = edits.settle(self.state, settings, self.equipment.counter(settings))
         if not self.timeline.started:
             self.timeline.state = State(settings=settings)
         elif evicted := sum(change.op == "evict" for change in self._commit("settings", event).changes):
@@ -226,33 +272,54 @@ class Conversation:
                 f"The new settings evicted {evicted} item(s). `log -p -n 1` shows them, `undo` brings them back."
             )
 
-    def _settings_event(self, state: State, settings: Settings) -> Event:
-        counter = self.equipment.counter(settings)
-        draft = Draft(state, state.turn)
-        draft.apply(Set(replace(settings, counter=counter.name)))
-        return edits.finish(draft, counter)
-
     def _commit(self, origin: str, event: Event) -> Version:
         ledger = Ledger(self.state)
         self.timeline.commit(origin, event)
         head = self.timeline.head
         return replace(describe(head.row, event, ledger), branches=(head.branch,))
 
-    def _record_reply(
-        self, asked: MessageRow, text: str, request: Request, ending: Ending | None, seconds: float
-    ) -> None:
-        reply = replace(asked, time=now(), role="assistant", content=text, status="whole" if ending else "partial")
-        with self.store.folder.hold():
+    def _record_reply(self, asked: Asked, text: str, ending: Ending | None) -> None:
+        message, request, seconds = asked.message, asked.request, time.perf_counter() - asked.started
+        reply = replace(message, time=now(), role="assistant", content=text, status="whole" if ending else "partial")
+        with self.store.atomic():
             # After an erasure, the hash might be one made from what was erased.
             intact = self.store.log.erasures() == self.timeline.head.erasures
             if not intact:
-                if not self.store.log.names(asked.session):
+                if not self.store.log.names(message.session):
                     return
                 self.notify("Something was erased during this reply. If the reply repeats it, erase it again.")
             digest = turn.request_hash(request.system, request.prompt) if intact else ""
             call = turn.Call(digest, None, ending or Ending(), seconds)
-            row = transcript.reply_row(asked.session, asked.exchange, asked.version, self.state.settings.model, call)
+            model = self.state.settings.model
+            row = transcript.reply_row(message.session, message.exchange, message.version, model, call)
             self.store.transcript.write([reply] if text or ending else [], [row])
+
+
+class Reply:
+    """The stream and its finish, for a caller that only shows text."""
+
+    #: Set once the reply is whole and stored.
+    pending: Pending
+
+    def __init__(self, conversation: Conversation, asked: Asked) -> None:
+        self._conversation, self._asked = conversation, asked
+
+    def pieces(self) -> Generator[str]:
+        """The last character comes only once the reply is stored. Closing this early stores what has come."""
+        conversation, text, shown = self._conversation, "", 0
+        try:
+            with closing(conversation.model.stream(self._asked.request)) as stream:
+                while not isinstance(piece := next(stream), Ending):
+                    text += piece
+                    if (safe := len(text.rstrip()) - 1) > shown:
+                        yield text[shown:safe]
+                        shown = safe
+        except BaseException:
+            conversation.abandon(self._asked, text)
+            raise
+        self.pending = conversation.finish(self._asked, text, piece)
+        if text[shown:]:
+            yield text[shown:]
 
 
 def _admitted(text: object) -> str:

@@ -60,9 +60,9 @@ def erase(store: Store, *, text: str | None, session: str | None, dry_run: bool)
         raise LangQuantError("Name one thing to erase.", "Give --text SECRET for the whole store, or -s NAME.")
     if text is not None and len(text.strip(" \t\r\n*")) < 2:
         raise LangQuantError("That text is too short to erase.", "Give at least two characters.")
-    if not store.log.database.exists() and not store.transcript.database.exists() and text:
+    if text and not store.exists():
         return Erasure()
-    with store.folder.hold():
+    with store.atomic():
         eraser = _Eraser(store, text, find_session(store.log, session) if session is not None else None)
         if not dry_run and not eraser.found.empty:
             summary = ("session" if text is None else "text", eraser.found.versions, eraser.found.messages)

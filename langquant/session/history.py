@@ -250,7 +250,7 @@ def sessions(log: EventLog, notify: Notify) -> list[SessionInfo]:
     listed = []
     for row in log.sessions():
         try:
-            with log.database.transaction():
+            with log.reading():
                 head = log.head(row.id)
                 state = state_at(log, head.row)
         except StoreError as error:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from langquant.errors import LangQuantError
 from langquant.events import Event, evolve
-from langquant.session.codec import event_of, new_event, state_at
+from langquant.session.codec import Entry, batch, event_of, state_at
 from langquant.state import State
 from langquant.text import printable
 from langquant_store.log import EventLog, new_id
@@ -78,7 +78,7 @@ class Timeline:
 
     def start(self, root: Event) -> None:
         """Store the session, or join the one that another process has just stored under the same name."""
-        if created := self.log.create(self.id, self.name, [new_event("create", root, evolve(State(), root))]):
+        if created := self.log.create(self.id, self.name, batch(State(), [Entry("create", root)])):
             self.name, self._head = created
             self.state = evolve(State(), root)
         else:
@@ -87,7 +87,7 @@ class Timeline:
     def commit(self, origin: str, event: Event) -> None:
         after, before = evolve(self.state, event), self.head
         kind: MoveKind = "turn" if event.exchange and origin != "retry" else "edit"
-        self._head = self.log.append(before, [new_event(origin, event, after)], kind)
+        self._head = self.log.append(before, batch(self.state, [Entry(origin, event)]), kind)
         self.state = after
         if self._head.branch != before.branch:
             why = f"Another writer has moved '{before.branch}'" if before.branch else "That was an old version"
@@ -100,7 +100,7 @@ class Timeline:
             self._adopt_stored()
             return
         head = self._head
-        with self.log.database.transaction():
+        with self.log.reading():
             activity = self.log.activity()
             if activity == (head.seq, head.erasures):
                 return
@@ -169,9 +169,11 @@ class Timeline:
         return None if version is None else self.log.event(self.id, version)
 
     def _adopt_stored(self) -> None:
-        if self.name and (stored := next((row for row in self.log.sessions() if row.name == self.name), None)):
-            self.id = stored.id
-            self._go(self.log.head(stored.id))
+        if self.name:
+            with self.log.reading():
+                if stored := next((row for row in self.log.sessions() if row.name == self.name), None):
+                    self.id = stored.id
+                    self._go(self.log.head(stored.id))
 
     def _go(self, head: Head) -> None:
         if self._head is None or head.row != self._head.row:

@@ -55,7 +55,7 @@ def verify(store: Store, session: SessionRow | None = None) -> Verdict:
 class _Audit:
     def __init__(self, store: Store, session: SessionRow, verdict: Verdict) -> None:
         self.store, self.session, self.verdict = store, session, verdict
-        with store.folder.hold():
+        with store.atomic():
             self.rows = store.log.events(session.id)
             self.moves = store.log.moves(session.id)
             self.snapshots = store.log.snapshot_versions(session.id)

@@ -1,4 +1,7 @@
-"""The lock that every process takes before it touches a store's files. The system frees it when a process dies."""
+"""The lock that every process takes before it touches a store's files. The system frees it when a process dies.
+
+Not the `filelock` package: that opens its file for writing, so it cannot lock a read-only store.
+"""
 
 import os
 import sys

@@ -4,6 +4,7 @@ import itertools
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import astuple, replace
 
@@ -22,6 +23,10 @@ class EventLog:
         self.database = database
         self._rows = database.rows
         self._fail = database.folder.fail
+
+    def reading(self) -> AbstractContextManager[object]:
+        """The reads in the block see one moment of the log and attach its file once. No write may be among them."""
+        return self.database.transaction() if self.database.exists() else nullcontext()
 
     def sessions(self) -> list[SessionRow]:
         """The last used first."""
@@ -72,6 +77,12 @@ class EventLog:
             branch = head.branch if tip == parent.version else _unused("branch-", 2, set(self.branches(session)))
             row = self._add(session, parent, last + 1, events)
             return self._move(Head(row, branch, seq, erasures), kind, parent.version, checkout)
+
+    def fork(self, head: Head, events: Sequence[NewEvent]) -> Head:
+        """Start the branch that `head` names together with its first `events`. The checkout stays where it is."""
+        with self.database.transaction(write=True):
+            self.move(head.row, head.branch, "branch", previous=head.row.version, checkout=False)
+            return self.append(head, events, "turn", checkout=False)
 
     def move(self, row: EventRow, branch: str | None, kind: MoveKind, *, previous: int, checkout: bool = True) -> Head:
         with self.database.transaction(write=True):

@@ -85,7 +85,7 @@ def _copy(store: Store, session: str | None, transcript: bool) -> Iterator[Conne
                CREATE TABLE _branches (session VARCHAR, branch VARCHAR, version INTEGER, current BOOLEAN);
                CREATE TABLE _tree (session VARCHAR, version INTEGER, enter INTEGER, leave INTEGER, current BOOLEAN)"""
         )
-        with store.folder.hold():
+        with store.atomic():
             with store.log.database.transaction():
                 sessions = [row for row in store.log.sessions() if session in (None, row.id)]
                 heads = {row.id: store.log.head(row.id) for row in sessions}

@@ -28,7 +28,7 @@ class Contents(Struct):
 def rewrite(store: Store, contents: Contents, rename: Callable[[str, str], str], erasure: tuple[str, int, int]) -> None:
     """`rename` gives a session's id and name the name to keep. `erasure` is the kind, versions and messages gone."""
     state, transcript = store.log.database, store.transcript.database
-    with store.folder.hold():
+    with store.atomic():
         kept = {row.session for row in contents.events}
         names = [(n, s, time, rename(s, name)) for n, s, time, name in state.rows("FROM names") if s in kept]
         tables: dict[str, list[Any]] = {

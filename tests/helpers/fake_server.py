@@ -230,9 +230,5 @@ def _event(value):
 
 def drain(stream):
     """The whole text of a model's stream, and its `Ending`."""
-    pieces = []
-    try:
-        while True:
-            pieces.append(next(stream))
-    except StopIteration as end:
-        return "".join(pieces), end.value
+    *pieces, ending = stream
+    return "".join(pieces), ending

@@ -24,7 +24,7 @@ def history(store, rev):
     """The row, event and state of each version on the way to `rev`, in a `Store` or at its path."""
     opened = store if isinstance(store, Store) else Store(store, StoreError)
     state, found = State(), []
-    with opened.log.database.transaction():
+    with opened.log.reading():
         for row in opened.log.line(Timeline(opened.log, NAME, print).resolve(rev)):
             state = evolve(state, event := event_of(row))
             found.append((row, event, state))

@@ -146,7 +146,7 @@ def test_ctrl_c_between_the_two_commits_stores_nothing(cli, store, monkeypatch):
 def test_a_state_model_that_dies_stores_nothing(cli, server, store):
     server.script("{}")
     done = cli("import", TRIP, "-s", "trip", "--updater", "generate")
-    assert (done.code, "failed in turn 2" in done.err) == (1, True)
+    assert (done.code, "failed at turn 2" in done.err) == (1, True)
     assert not store.exists()
 
 
@@ -197,7 +197,7 @@ def test_a_state_models_answer_that_is_sent_again_is_caught(tmp_path, monkeypatc
         return reply
 
     monkeypatch.setattr(FakeServer, "answer", noted)
-    plant(monkeypatch, "update", lambda: answers[-1])
+    plant(monkeypatch, "update", lambda: "".join(answers[-1:]))
     with caught("raw"):
         check_boundary(tmp_path, updater, 2000)
 

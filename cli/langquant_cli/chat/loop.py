@@ -53,6 +53,7 @@ class Chat:
 
     def _reach(self) -> None:
         opening.reach(self.conversation)
+        self.conversation.connect()
         self._reached = True
         warm_up(self.conversation)
 

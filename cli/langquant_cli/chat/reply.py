@@ -1,31 +1,24 @@
 """Shows a reply as it arrives: as Markdown in a terminal, as it is anywhere else."""
 
+import functools
 import sys
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing
 
-from langquant.errors import LangQuantError
-from langquant.session.conversation import Conversation
+from langquant.session.conversation import Conversation, Reply
 from langquant.session.transcript import Pending
 from langquant_cli import opening, out
 
 
-def answer(conversation: Conversation, message: str, *, reached: bool = False) -> Pending:
+def answer(conversation: Conversation, message: str, *, reached: bool = False, sync: bool = True) -> Pending:
     """Send `message` and show the reply. Unless they are `reached` already, the models are loaded first."""
-    if not reached:
-        # `reply` meets the same fault again, and reports it once it has stored the message.
-        with suppress(LangQuantError):
-            opening.reach(conversation)
-    result: list[Pending] = []
-
-    def pieces() -> Generator[str, None, None]:
-        result.append((yield from conversation.reply(message)))
-
+    load = None if reached else functools.partial(opening.reach, conversation)
     # A notice waits for the end of the reply, so as not to land in the middle of a line.
     notices: list[str] = []
     notify, conversation.notify = conversation.notify, notices.append
     try:
-        with closing(pieces()) as stream:
+        reply = Reply(conversation, conversation.prepare(message, sync=sync, load=load))
+        with closing(reply.pieces()) as stream:
             if sys.stdout.isatty():
                 from langquant_cli.chat.markdown import show_markdown
 
@@ -39,7 +32,7 @@ def answer(conversation: Conversation, message: str, *, reached: bool = False) -
         conversation.notify = notify
         for notice in notices:
             notify(notice)
-    return result[0]
+    return reply.pending
 
 
 def _show_plain(pieces: Iterator[str]) -> None:

@@ -58,7 +58,7 @@ def _state(conversation: Conversation) -> None:
 
 def _request(conversation: Conversation, message: str = "(your next message)") -> None:
     request = conversation.request(message)
-    url, body = conversation.equipment.chat_model(conversation.state.settings).wire(request)
+    url, body = conversation.model.wire(request)
     out.remark((f"POST {url}", "dim"))
     out.json(body)
 

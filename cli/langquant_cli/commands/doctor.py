@@ -63,7 +63,7 @@ def _check(name: str, probe: Callable[[], str]) -> Check:
 
 def _store(place: Place) -> str:
     store = opening.store_at(place)
-    folder = store.folder.path or place.folder
+    folder = store.path or place.path
     sessions = store.log.sessions()
     store.transcript.exchange("")
     if not os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK):

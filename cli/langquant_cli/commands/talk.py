@@ -68,7 +68,7 @@ def ask(
     with _opened(start, choices, place, servers) as conversation:
         if conversation.unfinished():
             out.notice("The last exchange is not in the state, and is passed over. `langquant retry` comes first.")
-        pending = answer(conversation, message)
+        pending = answer(conversation, message, sync=False)
         try:
             display.turn_line(conversation.update(pending, "chat"), "`langquant retry`")
         except KeyboardInterrupt:
@@ -78,17 +78,9 @@ def ask(
 
 @contextmanager
 def _opened(start: Start, choices: Choices, place: Place, servers: Servers) -> Iterator["Conversation"]:
-    from langquant.decide import edits
-    from langquant.decide.draft import Draft
-
-    def configure(draft: Draft) -> None:
-        edits.configure(draft, {"role": start.role, "style": start.style, "goal": start.goal}, ())
-        # A flag adds to the rules of a resumed session, where `configure` would replace them.
-        for text in start.constraint or ():
-            edits.add(draft, "constraints", text, conversation.counter)
-
     with opening.conversation_at(place, servers, resume=start.resume) as conversation:
         opening.choose(conversation, choices)
         if start.role or start.style or start.goal or start.constraint:
-            conversation.edit("configure", configure)
+            header = {"role": start.role, "style": start.style, "goal": start.goal}
+            conversation.configure(header, more_constraints=start.constraint or ())
         yield conversation

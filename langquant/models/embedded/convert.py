@@ -10,7 +10,7 @@ import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
 from tokenizers import Tokenizer
 
-from langquant.models.base import Progress
+from langquant.downloads import Progress
 from langquant.tokens.gguf import CONTROL, FAMILIES, USER_DEFINED, probe, rebuild
 
 #: At four bits a weight, even SmolLM2-1.7B confuses who said what in a scaffold. Q8_0 works in blocks of 32 weights.

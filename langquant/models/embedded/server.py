@@ -10,8 +10,9 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
+from langquant.downloads import Progress
 from langquant.errors import ModelError
-from langquant.models.base import Ending, ModelInfo, Progress, Request
+from langquant.models.base import Ending, ModelInfo, Request
 from langquant.models.embedded import weights
 from langquant.models.openai import OpenAIModel
 from langquant.models.transport import Connection, Hints
@@ -135,9 +136,9 @@ class EmbeddedModel:
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         return self._load()[1].wire(request)
 
-    def stream(self, request: Request) -> Generator[str, None, Ending]:
+    def stream(self, request: Request) -> Generator[str | Ending]:
         loaded = self._load()
-        return (yield from loaded[1].stream(request))
+        yield from loaded[1].stream(request)
 
     def close(self) -> None:
         loaded, self._loaded = self._loaded, None

@@ -6,9 +6,8 @@ import re
 from pathlib import Path
 
 from langquant import downloads
-from langquant.downloads import cached, writing
+from langquant.downloads import Progress, cached, writing
 from langquant.errors import MissingModelError, ModelError
-from langquant.models.base import Progress
 
 _HUB_NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:/((?:\w[\w.-]*/)*\w[\w.+-]*\.gguf))?", re.ASCII)
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")

@@ -3,7 +3,6 @@
 Whatever is listed once for each version is in the order of `Comparison.sides`. What cannot be computed is `None`.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from langquant import scaffold
+from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import Add, Evict, Ledger, Pin, Replace, Set, Unpin, fold
 from langquant.session import history, transcript
@@ -115,9 +115,9 @@ def compare(
     a: Rev,
     b: Rev,
     *,
-    store: str | os.PathLike[str],
+    store: PathLike,
     session: str | None = None,
-    keys: str | os.PathLike[str] | None = None,
+    keys: PathLike | None = None,
 ) -> Comparison:
     """Compare two branches or versions of `session`, by default the last used. `keys` is the path of an answer key."""
     with closing(Store(Path(store), StoreError)) as opened:
@@ -125,7 +125,7 @@ def compare(
         return compare_versions(opened, timeline, (a, b), None if keys is None else keys_for(opened, timeline, keys))
 
 
-def keys_for(store: Store, timeline: Timeline, path: str | os.PathLike[str]) -> Sequence[Key]:
+def keys_for(store: Store, timeline: Timeline, path: PathLike) -> Sequence[Key]:
     """The keys in the file that are this session's."""
     said = {row.content for row in store.transcript.messages(timeline.id) if row.role == "user"}
     return read_keys(Path(path), str(timeline.name), said)

@@ -1,6 +1,5 @@
 """Scores conditions against the answer keys of cases. No condition sees a key, and all get the same questions."""
 
-import os
 import random
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.decide.budget import require_room
+from langquant.downloads import PathLike
 from langquant.errors import LangQuantError
 from langquant.models.base import Endpoints, ModelInfo
 from langquant.models.equipment import window_wanted
@@ -97,7 +97,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 
 def evaluate(
-    cases: str | os.PathLike[str],
+    cases: PathLike,
     updaters: Sequence[str] = ("rules",),
     budgets: Sequence[int] = (),
     *,

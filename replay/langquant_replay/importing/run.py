@@ -4,9 +4,7 @@ The whole history is built in memory and written at the end, so an import that f
 """
 
 import collections
-import functools
 import os
-from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,12 +16,13 @@ from msgspec.structs import replace
 from langquant import turn
 from langquant.decide import edits
 from langquant.decide.draft import Draft
+from langquant.downloads import PathLike, Progress
 from langquant.errors import LangQuantError, ModelError, StoreError
-from langquant.events import Event, Set, evolve
+from langquant.events import Event, evolve
 from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
 from langquant.session import transcript
-from langquant.session.codec import new_event
+from langquant.session.codec import Entry, batch
 from langquant.session.conversation import LONGEST_MESSAGE
 from langquant.session.timeline import checked_name
 from langquant.settings import chosen, read_schema
@@ -31,16 +30,13 @@ from langquant.state import Exchange, Layout, Settings, State
 from langquant.updaters import load_updater
 from langquant_replay.importing import export, instructions
 from langquant_replay.importing.chat import Chat, Instruction, Turn
+from langquant_replay.running.update import patient_update
 from langquant_store.log import new_id
-from langquant_store.records import SNAPSHOT_EVERY, CallRow, MessageRow, NewEvent, now
+from langquant_store.records import CallRow, MessageRow, now
 from langquant_store.store import Store
 
 #: It needs no model server, and takes in a long conversation in seconds.
 DEFAULT_UPDATER = "rules"
-
-PathLike = str | os.PathLike[str]
-#: Is told what is being done, how many turns are done, and how many there are.
-Progress = Callable[[str, int, int | None], None]
 
 
 class Imported(Struct, frozen=True, kw_only=True):
@@ -145,17 +141,15 @@ class _History:
     def __init__(self, settings: Settings, equipment: Equipment) -> None:
         self.id, self.state = new_id(), State()
         self._counter, self._updater = equipment.counter(settings), load_updater(settings.updater)
-        self._model = functools.partial(equipment.state_model, settings)
-        self._events: list[NewEvent] = []
+        self._equipment = equipment
+        self._events: list[Entry] = []
         self._messages: list[MessageRow] = []
         self._calls: list[CallRow] = []
         self._failed: list[Event] = []
         self._stood_in: list[Event] = []
         self._unpinned = 0
         self._time = now()
-        draft = Draft(self.state, 0)
-        draft.apply(Set(replace(settings, counter=self._counter.name)))
-        self._add("create", edits.finish(draft, self._counter))
+        self._add("create", edits.settle(self.state, settings, self._counter))
 
     def take(self, chat: Chat, progress: Progress) -> None:
         due = collections.defaultdict(list)
@@ -169,17 +163,9 @@ class _History:
         progress("Importing", len(chat.turns), len(chat.turns))
 
     def write(self, store: Store, name: str | None) -> str:
-        """The events are committed last: they are what makes the session exist."""
-        with store.folder.hold():
-            try:
-                with store.log.database.transaction(write=True):
-                    if not (created := store.log.create(self.id, name, self._events)):
-                        raise _taken(name)
-                    store.transcript.write(self._messages, self._calls)
-            except BaseException:
-                self._withdraw(store)
-                raise
-        return created[0]
+        if created := store.create(self.id, name, batch(State(), self._events), self._messages, self._calls):
+            return created
+        raise _taken(name)
 
     def warnings(self) -> list[str]:
         found = []
@@ -207,9 +193,6 @@ class _History:
         asked, answered = transcript.exchange_rows(self.id, pending, made_on, self._time)
         self._messages += asked, replace(answered, time=_stored(said.answered) or self._time)
         update = self._update(pending.exchange)
-        if any(call.answer is None and not call.ending.cut for call in update.calls):
-            self._require_model()
-            update = self._update(pending.exchange)
         event = replace(update.event, exchange=pending.id)
         self._calls += transcript.update_rows(
             self.id, made_on + 1, self.state.settings.state_model, replace(update, event=event)
@@ -219,33 +202,17 @@ class _History:
         self._add("import", event)
 
     def _update(self, exchange: Exchange) -> turn.Update:
-        tools = turn.ModelTools(self._counter, self._model, self.state.settings.seed)
-        return turn.update(self.state, exchange, self._updater, self._counter, tools)
-
-    def _require_model(self) -> None:
-        """Tells a model that is gone, which would fail every turn to come, from one that failed on this exchange."""
         try:
-            turn.complete(self._model(), turn.warm_request(State()))
+            return patient_update(self.state, exchange, self._updater, self._counter, self._equipment)
         except ModelError as error:
             raise ModelError(
-                f"Nothing was imported: the state model failed in turn {self.state.turn + 1}. {error.message}",
+                f"Nothing was imported. {error.message}",
                 f"{error.hint} With --updater rules, no model is needed.".strip(),
             ) from None
 
     def _add(self, origin: str, event: Event) -> None:
         self.state = evolve(self.state, event)
-        # The store asks for a state only where a snapshot is due; keeping them all would cost one state a turn.
-        kept = State() if len(self._events) % SNAPSHOT_EVERY else self.state
-        self._events.append(new_event(origin, event, kept, self._time))
-
-    def _withdraw(self, store: Store) -> None:
-        """Ctrl-C between the two commits would leave text in the transcript that no session owns."""
-        database = store.transcript.database
-        written = database.rows("SELECT 1 FROM transcript WHERE session = ? LIMIT 1", self.id)
-        if written and not store.log.event(self.id, 0):
-            with database.transaction(write=True) as connection:
-                for table in ("transcript", "calls"):
-                    connection.execute(f"DELETE FROM {table} WHERE session = ?", [self.id])
+        self._events.append(Entry(origin, event, self._time))
 
 
 def _stored(time: datetime | None) -> datetime | None:

@@ -4,20 +4,18 @@ A replay's first event says in `about` what was asked. Every event says which ve
 branch alone tells where to go on.
 """
 
-import functools
 import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.errors import LangQuantError
-from langquant.events import Event, fold
+from langquant.events import fold
 from langquant.session import transcript
-from langquant.session.codec import event_of, new_event
+from langquant.session.codec import Entry, batch, event_of
 from langquant.state import State
 from langquant_replay.replaying.work import Made
 from langquant_store.log import new_id
@@ -55,7 +53,7 @@ class Branch:
 
     def commit(self, made: Sequence[Made], after: State) -> None:
         """As in a chat, a new reply is stored before its event, and names the version that it was made from."""
-        with _uninterrupted(), self.store.folder.hold():
+        with _uninterrupted(), self.store.atomic():
             self._require_own()
             run: list[Made] = []
             for one in made:
@@ -89,26 +87,14 @@ class Branch:
             return
         log, head = self.store.log, self.head
         events = [replace(it.update.event, about=(*it.update.event.about, ("of", str(it.of)))) for it in run]
-        # A state is folded only where the store wants a snapshot; keeping each would cost one state a turn.
-        after_first = functools.partial(_encoded, self.state, events)
-        new = [
-            replace(new_event(it.origin, event, self.state, it.time), snapshot=functools.partial(after_first, count))
-            for count, (it, event) in enumerate(zip(run, events, strict=True), 1)
-        ]
-        with log.database.transaction(write=True):
-            if not self._exists:
-                log.move(head.row, head.branch, "branch", previous=head.row.version, checkout=False)
-            head = log.append(head, new, "turn", checkout=False)
+        new = batch(self.state, [Entry(it.origin, event, it.time) for it, event in zip(run, events, strict=True)])
+        head = log.append(head, new, "turn", checkout=False) if self._exists else log.fork(head, new)
         self.head, self.state, self._exists = head, after or fold(self.state, events), True
         numbered = enumerate(run, head.row.version - len(run) + 1)
         rows = (
             transcript.update_rows(head.row.session, version, it.state_model, it.update) for version, it in numbered
         )
         self.store.transcript.write(calls=[call for calls in rows for call in calls])
-
-
-def _encoded(state: State, events: Sequence[Event], count: int) -> bytes:
-    return msgspec.json.encode(fold(state, events[:count]))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from langquant.decide import edits
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
 from langquant.events import Add, Event, Op, Pin, Replace, Retire, Unpin
-from langquant.state import HEADER_FIELDS, Item, Source, State
+from langquant.state import HEADER_FIELDS, Item, Settings, Source, State
 from langquant.text import canonical
 from langquant.tokens import Counter
 from langquant_replay.replaying.plan import Edit
@@ -31,17 +31,25 @@ def edited(state: State, edit: Edit, counters: Mapping[str, Counter], *, regener
         again.apply(op)
     if edit.loaded is not None:
         edits.load(draft, edit.loaded)
-    return finished(draft, state, counters)
-
-
-def finished(draft: Draft, before: State, counters: Mapping[str, Counter]) -> Event:
-    """The draft's event or, if it would leave the pins no room, one that changes nothing and says so."""
+    counter = counters[state.settings.counter]
     try:
-        return edits.finish(draft, counters[draft.ledger.settings.counter])
+        return edits.finish(draft, counter)
     except LangQuantError as error:
-        skipped = Draft(before, before.turn)
-        skipped.refuse(f"skipped: {error.message}")
-        return skipped.event(counters[before.settings.counter])
+        return _skipped(state, counter, error)
+
+
+def settled(state: State, settings: Settings, counters: Mapping[str, Counter]) -> Event:
+    try:
+        return edits.settle(state, settings, counters[settings.counter])
+    except LangQuantError as error:
+        return _skipped(state, counters[state.settings.counter], error)
+
+
+def _skipped(state: State, counter: Counter, error: LangQuantError) -> Event:
+    """In place of a change that would leave the pins no room: an event that changes nothing and says so."""
+    draft = Draft(state, state.turn)
+    draft.refuse(f"skipped: {error.message}")
+    return draft.event(counter)
 
 
 class _Again:

@@ -4,7 +4,6 @@ Everything that can be checked is checked before the first branch is made. Only 
 """
 
 import itertools
-import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -17,9 +16,9 @@ from msgspec import Struct
 
 from langquant import turn
 from langquant.decide import edits
-from langquant.decide.draft import Draft
+from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
-from langquant.events import Event, Set, evolve
+from langquant.events import Event, evolve
 from langquant.models.base import Endpoints, ModelInfo
 from langquant.session import transcript
 from langquant.session.codec import event_of, state_at
@@ -55,7 +54,7 @@ def replay(
     updaters: Sequence[str] = (),
     budgets: Sequence[int] = (),
     *,
-    store: str | os.PathLike[str],
+    store: PathLike,
     session: str | None = None,
     start: Rev = 0,
     branch: str | None = None,
@@ -89,7 +88,7 @@ class Replay:
     def __init__(self, store: Store, timeline: Timeline, executor: Executor, start: Rev, regenerate: bool) -> None:
         self.store, self.timeline, self.executor, self.regenerate = store, timeline, executor, regenerate
         self.notify: Callable[[str], None] = timeline.notify
-        with store.folder.hold():
+        with store.atomic():
             timeline.sync()
             self.fork = timeline.resolve(start)
             self.rows = {row.version: row for row in store.log.events(timeline.id)}
@@ -179,9 +178,7 @@ class Replay:
         return line if any(str(row.version) == earlier.done for row in line) else None
 
     def _opening(self, state: State, settings: Settings, about: dict[str, str]) -> Event:
-        draft = Draft(state, state.turn)
-        draft.apply(Set(settings))
-        event = edits.finish(draft, self.executor.counters[settings.counter])
+        event = edits.settle(state, settings, self.executor.counters[settings.counter])
         return msgspec.structs.replace(event, about=tuple(about.items()))
 
     def _work(self, jobs: Sequence[_Job]) -> None:

@@ -11,15 +11,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant import turn
-from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
-from langquant.events import Set, evolve
+from langquant.events import evolve
 from langquant.state import Exchange, State
 from langquant.updaters import load_updater
-from langquant_replay.evaluating import conditions
 from langquant_replay.replaying import edits
 from langquant_replay.replaying.plan import Edit, Setting, Step, Turn
 from langquant_replay.running.executor import Bench
+from langquant_replay.running.update import patient_update
 
 #: A batch ends after this many steps or seconds. A commit costs about as much as ten turns of `rules`, and a crash
 #: loses at most one batch.
@@ -83,9 +82,7 @@ def _step(bench: Bench, state: State, step: Step, regenerate: bool) -> Made:
             event = edits.edited(state, step, bench.counters, regenerated=regenerate)
             return Made(step.version, step.origin, step.time, turn.Update(event))
         case Setting(settings=settings):
-            draft = Draft(state, state.turn)
-            draft.apply(Set(settings))
-            event = edits.finished(draft, state, bench.counters)
+            event = edits.settled(state, settings, bench.counters)
             return Made(step.version, "settings", step.time, turn.Update(event))
 
 
@@ -94,7 +91,8 @@ def _turn(bench: Bench, state: State, step: Turn, regenerate: bool) -> Made:
     # An imported chat may open with the assistant. There is no message to answer, so that reply stays.
     reply = _reply(bench, state, step) if regenerate and step.exchange.user.strip() else None
     exchange = reply.exchange if reply else step.exchange
-    update = conditions.update(bench, replace(state, turn=step.turn - 1), exchange, load_updater(settings.updater))
+    before, updater = replace(state, turn=step.turn - 1), load_updater(settings.updater)
+    update = patient_update(before, exchange, updater, bench.counters[settings.counter], bench.equipment)
     update = replace(update, event=replace(update.event, exchange=step.exchange_id))
     return Made(step.version, "replay", step.time, update, settings.state_model, reply)
 

@@ -16,8 +16,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from langquant.downloads import Progress
 from langquant.errors import LangQuantError
-from langquant.models.base import Endpoints, Progress
+from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
 from langquant.tokens import ESTIMATOR, Counter
 

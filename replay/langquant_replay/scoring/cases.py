@@ -1,11 +1,11 @@
 """Reads a file of cases, one JSON object a line. A fault is named by its line, and no case is passed over."""
 
 import io
-import os
 from pathlib import Path
 
 import msgspec
 
+from langquant.downloads import PathLike
 from langquant.errors import LangQuantError
 from langquant_replay.scoring.fidelity import Case
 
@@ -15,7 +15,7 @@ MAX_BYTES = 256 * 2**20
 _HINT = 'Each line is one case: {"id": "a", "budget": 500, "turns": [{"user": "…", "assistant": "…"}], "keys": […]}.'
 
 
-def read_cases(path: str | os.PathLike[str]) -> list[Case]:
+def read_cases(path: PathLike) -> list[Case]:
     cases: dict[str, Case] = {}
     for number, line in enumerate(io.StringIO(_text(Path(path)), newline=None), 1):
         if line.strip():
