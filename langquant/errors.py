@@ -1,4 +1,8 @@
-"""The one family of errors that users see. Each gives a cause and a next step."""
+"""The one family of errors that users see. Each gives a cause and a next step.
+
+Errors, notices and stored failures name an option as Python does, between backticks: `num_ctx=`, or with its value,
+`updater='rules'`. The command line respells these as its flags.
+"""
 
 
 class LangQuantError(Exception):

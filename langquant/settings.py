@@ -121,7 +121,9 @@ def _text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise LangQuantError(f"{path} could not be read: {error.strerror}.", "Check the path after --schema.") from None
+        raise LangQuantError(
+            f"{path} could not be read: {error.strerror}.", "Check the path given to `schema=`."
+        ) from None
     if len(data) > MAX_BYTES:
         raise LangQuantError(f"{path} is over {MAX_BYTES // 1024} kB, too large for a schema.", _EXAMPLE)
     try:

@@ -49,7 +49,7 @@ def checked(data: object, what: str, own_fields: tuple[str, ...] = ()) -> Docume
     """`data` with its missing keys filled in, or an error that names the first fault by its path."""
     types = _TYPES | dict.fromkeys(own_fields, list[str])
     if not isinstance(data, dict):
-        raise LangQuantError(f"{what} is not a JSON object.", "`langquant show --json` prints a state as an example.")
+        raise LangQuantError(f"{what} is not a JSON object.", "`save_state()` gives a state as an example.")
     document = empty(own_fields)
     for key, value in data.items():
         path = f"$.{storable(key)[:60]}"

@@ -68,7 +68,7 @@ def reply_request(state: State, message: str, counter: Counter) -> Request:
             f"The model's window is {settings.window} tokens, of which the state takes {held}.",
             "Send it in parts, or use a model with a longer window."
             if settings.window < window_wanted(settings)
-            else "Send it in parts, or raise --num-ctx.",
+            else "Send it in parts, or raise `num_ctx=`.",
         )
     return Request(
         system=system,

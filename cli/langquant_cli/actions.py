@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant.session import history
-from langquant.session.timeline import Timeline
+from langquant.session.archive import Timeline
 from langquant_cli import display, out
 
 if TYPE_CHECKING:

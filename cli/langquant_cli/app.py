@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import typer
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant_cli import out
 from langquant_cli.options import flattened
 

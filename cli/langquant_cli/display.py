@@ -5,14 +5,14 @@ from collections.abc import Container, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from langquant.session.archive import Timeline
 from langquant.session.history import Change, Life, Version
-from langquant.session.timeline import Timeline
 from langquant_cli import out
+from langquant_cli.flags import respelled
 from langquant_cli.out import Piece, one_line
 
 if TYPE_CHECKING:
-    from langquant.session.transcript import Message
-    from langquant_replay.comparing.run import Comparison, Share
+    from langquant.session.archive import Message
 
 _GAINED, _CHANGED, _LOST = ("+", "green"), ("~", "yellow"), ("-", "red")
 _SIGNS = {"add": _GAINED, "retire": _LOST, "evict": _LOST, "expire": _LOST, "remove": _LOST}
@@ -83,7 +83,7 @@ def log(versions: Sequence[Version], head: int, *, patch: bool) -> None:
             notes = (("failed", version.failure), ("rules stood in", version.stand_in))
             for label, note in (*notes, *(("refused", reason) for reason in version.refused)):
                 if note:
-                    out.say((f"    ! {label}: {note}", "yellow"))
+                    out.say((f"    ! {label}: {respelled(note)}", "yellow"))
 
 
 def changes(listed: Sequence[Change], indent: str = "") -> None:
@@ -139,40 +139,3 @@ def transcript(messages: Sequence["Message"]) -> None:
             status = "" if message.status == "whole" else f", {message.status}"
             out.say((message.role, "bold"), (f"  {turn}, {when(message.time)}{status}", "dim"))
             out.say(message.content, end="\n\n")
-
-
-def measures(comparison: "Comparison") -> list[tuple[str, list[str]]]:
-    """The table's rows: a label and a cell for each side. A row that is unknown for every side is left out."""
-    columns = [
-        {
-            "Version": f"{side.version} (turn {side.turn:,})",
-            "Updater": side.updater,
-            "Fidelity": _share(side.fidelity),
-            "Recall": _share(side.recall),
-            "Stale": _share(side.stale),
-            "Stated values held": _share(side.held),
-            "Agrees with your edits": _share(side.agreement),
-            "Items": f"{side.items:,}",
-            "  supported by their source": _share(side.supported),
-            "  duplicates": f"{len(side.duplicates):,}",
-            "  in this one only": f"{len(side.only_here):,}",
-            "Differs from the first": at and ("never" if side.diverges is None else f"from turn {side.diverges:,}"),
-            "Tokens (estimate)" if any(it.estimated for it in comparison.sides) else "Tokens": (
-                f"{side.tokens:,} of {side.budget:,}"
-            ),
-            "  mean over the turns": f"{side.mean_tokens:,}",
-            "Evictions": f"{side.evictions:,}",
-            "Update time": f"{side.seconds:,.1f} s",
-            "State model's tokens": None if side.model_tokens is None else f"{side.model_tokens:,}",
-            "Failed updates": f"{side.failures:,}",
-            "Rules stood in": f"{side.stand_ins:,}",
-            "Changes refused": f"{side.refused:,}",
-        }
-        for at, side in enumerate(comparison.sides)
-    ]
-    rows = ((label, [column[label] for column in columns]) for label in columns[0])
-    return [(label, [str(cell or "-") for cell in cells]) for label, cells in rows if any(cells)]
-
-
-def _share(share: "Share | None") -> str | None:
-    return f"{share.count / share.of:.0%} ({share.count:,}/{share.of:,})" if share and share.of else None

@@ -8,11 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from langquant import statefile
-from langquant.errors import LangQuantError
+from langquant import LangQuantError, statefile
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version
 from langquant_cli import out
+from langquant_cli.flags import respelled
 
 # Always two lines, so that the line which an error names is the line in the editor.
 _HEADER = "// Save and close to apply this state. An empty file cancels.\n// {}\n"
@@ -42,7 +42,7 @@ def edit(conversation: Conversation) -> Version | None:
             except LangQuantError as error:
                 if text == last:
                     raise
-                note = f"ERROR: {out.one_line(str(error))} (Close without a change to give up.)"
+                note = f"ERROR: {out.one_line(respelled(str(error)))} (Close without a change to give up.)"
             else:
                 path.unlink()
                 return version

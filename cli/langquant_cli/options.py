@@ -15,7 +15,7 @@ from typer import Option
 from langquant_cli import out
 
 if TYPE_CHECKING:
-    from langquant.models.base import Endpoints
+    from langquant.models.equipment import Endpoints, Equipment
     from langquant_replay.running.executor import Executor
 
 #: A flag that takes no value. Typer's help would show `<bool>` after it, as if it did.
@@ -52,11 +52,16 @@ class Servers:
 
     @property
     def endpoints(self) -> "Endpoints":
-        from langquant.models.base import Endpoints
+        from langquant.models.equipment import Endpoints
 
         # Not OPENAI_API_KEY: that is one company's secret, and must not go to whichever server is named here.
         key = os.environ.get("LANGQUANT_API_KEY", "")
         return Endpoints(ollama_url=self.host, base_url=self.base_url, api_key=key, timeout=self.timeout)
+
+    def equipment(self, progress: out.Progress) -> "Equipment":
+        from langquant.models.equipment import Equipment
+
+        return Equipment(self.endpoints, progress)
 
 
 @dataclass

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant.text import printable
+from langquant_cli.flags import respelled
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars
@@ -31,13 +32,13 @@ def remark(*pieces: Piece) -> None:
 
 
 def notice(text: str) -> None:
-    remark((text, "yellow"))
+    remark((respelled(text), "yellow"))
 
 
 def error(problem: LangQuantError) -> None:
-    remark(("error: ", "red"), problem.message)
+    remark(("error: ", "red"), respelled(problem.message))
     if problem.hint:
-        remark(("hint: ", "cyan"), problem.hint)
+        remark(("hint: ", "cyan"), respelled(problem.hint))
 
 
 def json(value: object) -> None:

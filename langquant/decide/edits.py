@@ -55,7 +55,7 @@ def add(draft: Draft, field: str, text: str, counter: Counter) -> None:
     if cost > room and field not in HEADER_FIELDS:
         raise LangQuantError(
             f"The item needs {cost} tokens, and the budget of {state.settings.budget} has room for {room}.",
-            "Shorten it, or raise --budget.",
+            "Shorten it, or raise `approx_token_budget=`.",
         )
     twin = draft.twin(item)
     if twin is None or twin.expires is not None:

@@ -18,7 +18,7 @@ def open_model(spec: str, endpoints: Endpoints, *, window: int, progress: Progre
     if not spec.removeprefix("openai:").strip() or not spec.isprintable():
         raise ModelError(f"{spec!r} is not a model's name.", "Give one such as qwen3.5:9b, openai:NAME or PATH.gguf.")
     if window < 1:
-        raise ModelError(f"A window of {window} tokens holds nothing.", "Give --num-ctx a positive number.")
+        raise ModelError(f"A window of {window} tokens holds nothing.", "Give `num_ctx=` a positive number.")
     if is_embedded(spec):
         from langquant.models.embedded.server import EmbeddedModel
 

@@ -1,13 +1,15 @@
 """Opens the models and the counter that a session's settings name, and sizes their windows."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from langquant.downloads import Progress
-from langquant.errors import LangQuantError
-from langquant.models import open_model
-from langquant.models.base import Endpoints, Model
+from langquant.errors import LangQuantError, MissingModelError
+from langquant.models import is_ollama, open_model
+from langquant.models.base import Endpoints as Endpoints
+from langquant.models.base import Model
 from langquant.state import ESTIMATE, Settings
 from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
 
@@ -42,7 +44,7 @@ class Equipment:
         return self._open(settings.model, window_wanted(settings))
 
     def state_model(self, settings: Settings) -> Model:
-        """One model in both roles keeps one window, or the server would reload it twice a"""
+        """One model in both roles keeps one window, or the server would reload it twice a turn."""
         if settings.state_model == settings.model:
             return self.chat_model(settings)
         return self._open(settings.state_model, UPDATER_WINDOW)
@@ -68,6 +70,18 @@ class Equipment:
             self._counters[counter.name] = counter
             settings = replace(settings, counter=counter.name)
         return replace(settings, window=window, budget=min(settings.budget, largest_budget(window)))
+
+    def load(self, model: Model, name: str, may_pull: Callable[[str], bool]) -> None:
+        """Reach `model`. If Ollama lacks it, it is pulled first, provided that `may_pull` says yes to its name."""
+        try:
+            model.info()
+        except MissingModelError:
+            if not (is_ollama(name) and may_pull(name)):
+                raise
+            from langquant.models.ollama import pull
+
+            pull(name, self.endpoints, self.progress)
+            model.info()
 
     def close(self) -> None:
         for model in self._models.values():

@@ -16,10 +16,11 @@ from langquant.tokens import Counter
 _DEFAULT_PORT = 11434
 
 _HINTS = Hints(
-    down="Start it with `ollama serve`, point --host at it, or use --embedded, which needs no server.",
-    address="Check that --host or OLLAMA_HOST is the address of an Ollama server, such as 127.0.0.1:11434.",
-    key="Check --host or OLLAMA_HOST; behind a proxy with a login, write it as https://USER:PASSWORD@HOST.",
-    window="raise --num-ctx",
+    down="Start it with `ollama serve`, point `ollama_url=` at it, "
+    "or use `main_model='hf:OWNER/REPO'`, which needs no server.",
+    address="Check that `ollama_url=` is the address of an Ollama server, such as 127.0.0.1:11434.",
+    key="Check `ollama_url=`; behind a proxy with a login, write it as https://USER:PASSWORD@HOST.",
+    window="raise `num_ctx=`",
     missing="Get it with `ollama pull {model}`, or choose one from `ollama list`.",
 )
 
@@ -169,7 +170,7 @@ class OllamaModel:
     def _remote(self) -> ModelError:
         return ModelError(
             f"{self._name} is a cloud model: Ollama would send the conversation to another machine.",
-            "Choose a local model from `ollama list`, or name a remote server with openai:NAME and --base-url.",
+            "Choose a local model from `ollama list`, or name a remote server with openai:NAME and `base_url=`.",
         )
 
 

@@ -14,9 +14,9 @@ from langquant.text import storable
 from langquant.tokens import Counter
 
 _HINTS = Hints(
-    down="Start it, correct --base-url, or use `ollama serve` or --embedded instead.",
-    address="Give --base-url the address of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1.",
-    key="Set LANGQUANT_API_KEY to the key that the server expects.",
+    down="Start it, correct `base_url=`, or use `ollama serve` or `main_model='hf:OWNER/REPO'` instead.",
+    address="Give `base_url=` the address of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1.",
+    key="Set `api_key=` to the key that the server expects.",
     window="start the server with a larger context",
     missing="Load {model} there, or use a name that the server lists under /v1/models.",
 )

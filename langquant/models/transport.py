@@ -132,7 +132,7 @@ class Connection:
         except httpx.TimeoutException as error:
             raise ModelError(
                 f"{self._who} sent nothing for {self._timeout:g} seconds.",
-                "It may be busy or short of memory. Try again, or use a smaller model or --budget.",
+                "It may be busy or short of memory. Try again, or use a smaller model or `approx_token_budget=`.",
             ) from error
         except (httpx.InvalidURL, UnicodeError) as error:
             raise ModelError(f"The address of {self._whom} cannot be used.", self._hints.address) from error
@@ -185,7 +185,7 @@ class Connection:
         if _OVERFLOW.search(said):
             return RefusedError(
                 f"The request is too long for the model's window: {_brief(said)}.",
-                f"Shorten the message, lower --budget, or {self._hints.window}.",
+                f"Shorten the message, lower `approx_token_budget=`, or {self._hints.window}.",
             )
         cause = f": {_brief(said)}" if said else ""
         return RefusedError(f"{self._who} {what}{cause}.", "Try again; the server's log may say more.")

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from langquant import scaffold, statefile
+from langquant import statefile
 from langquant.compat import ConversationState, fill, plain_document
 from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
@@ -20,7 +20,6 @@ from langquant.session.conversation import Conversation, Reply
 from langquant.session.erase import Erasure, erase
 from langquant.session.history import Change, Life, Version
 from langquant.session.timeline import Rev, Timeline
-from langquant.session.transcript import messages
 from langquant.session.verify import Verdict, verify
 from langquant.settings import read_schema
 from langquant.state import Layout, State
@@ -121,7 +120,7 @@ class LangQuantSession:
         No such change is stored or sent. It lasts while turns are added, and ends with a move to another line.
         """
         with self._use() as conversation:
-            said = messages(conversation.timeline, conversation.store.transcript)
+            said = conversation.messages()
         stored = [{"role": m.role, "content": m.content} for m in said if m.status not in ("partial", "unanswered")]
         known = len(self._stored_said)
         if stored[:known] != self._stored_said:
@@ -170,7 +169,7 @@ class LangQuantSession:
     def show_state(self) -> str:
         """The scaffold, exactly as the model is sent it."""
         with self._use() as conversation:
-            return scaffold.render(conversation.state)
+            return conversation.timeline.show()
 
     def show_transcript(self) -> list[dict[str, str]]:
         return list(self.transcript)
@@ -208,8 +207,7 @@ class LangQuantSession:
         return history.log(self._timeline(), n, every_branch=all)
 
     def show(self, rev: Rev = "HEAD") -> str:
-        timeline = self._timeline()
-        return scaffold.render(timeline.state_at(timeline.resolve(rev)))
+        return self._timeline().show(rev)
 
     def diff(self, a: Rev, b: Rev = "HEAD") -> list[Change]:
         return history.diff(self._timeline(), a, b)

@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from langquant import turn
+from langquant import scaffold, turn
 from langquant.decide import edits
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
@@ -26,13 +26,13 @@ from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.history import Version, describe
 from langquant.session.timeline import Notify, Timeline
-from langquant.session.transcript import Pending
+from langquant.session.transcript import Pending as Pending
 from langquant.settings import chosen
 from langquant.state import Exchange, Settings, State
 from langquant.statefile import Document
 from langquant.text import storable
 from langquant.tokens import Counter
-from langquant.updaters import load_updater
+from langquant.updaters import load_updater, needs_model
 from langquant_store.log import new_id
 from langquant_store.records import MessageRow, now
 from langquant_store.store import Store
@@ -72,6 +72,18 @@ class Conversation:
     @property
     def model(self) -> Model:
         return self.equipment.chat_model(self.state.settings)
+
+    @property
+    def needs_state_model(self) -> bool:
+        return needs_model(self.state.settings.updater)
+
+    @property
+    def tokens(self) -> int:
+        """The size of the scaffold."""
+        return scaffold.measure(self.state, self.counter)
+
+    def messages(self) -> list[transcript.Message]:
+        return transcript.messages(self.timeline, self.store.transcript)
 
     def choose(self, **choices: Any) -> None:
         """Change the settings that are not `None`."""
@@ -268,9 +280,7 @@ class Conversation:
         if not self.timeline.started:
             self.timeline.state = State(settings=settings)
         elif evicted := sum(change.op == "evict" for change in self._commit("settings", event).changes):
-            self.notify(
-                f"The new settings evicted {evicted} item(s). `log -p -n 1` shows them, `undo` brings them back."
-            )
+            self.notify(f"The new settings evicted {evicted} item(s). `log(n=1)` shows them, `undo` brings them back.")
 
     def _commit(self, origin: str, event: Event) -> Version:
         ledger = Ledger(self.state)

@@ -57,7 +57,7 @@ class Erasure(Struct, kw_only=True):
 
 def erase(store: Store, *, text: str | None, session: str | None, dry_run: bool) -> Erasure:
     if (text is None) == (session is None):
-        raise LangQuantError("Name one thing to erase.", "Give --text SECRET for the whole store, or -s NAME.")
+        raise LangQuantError("Name one thing to erase.", "Give `text=` for the whole store, or `session=`.")
     if text is not None and len(text.strip(" \t\r\n*")) < 2:
         raise LangQuantError("That text is too short to erase.", "Give at least two characters.")
     if text and not store.exists():

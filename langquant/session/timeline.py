@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from langquant import scaffold
 from langquant.errors import LangQuantError
 from langquant.events import Event, evolve
 from langquant.session.codec import Entry, batch, event_of, state_at
@@ -16,7 +17,7 @@ Notify = Callable[[str], None]
 Rev = int | str
 
 _REV = re.compile(r"(?P<base>[^~]+)(?P<steps>(?:~[0-9]{0,9})*)")
-_REV_FORMS = "A REV is a version (12), HEAD, a branch, REV~3 or turn:12; `langquant log --all` lists them."
+_REV_FORMS = "A REV is a version (12), HEAD, a branch, REV~3 or turn:12; `log(all=True)` lists them."
 _BRANCH = re.compile(r"(?!HEAD$|[0-9]+$|-)[^\s~:]{1,100}")
 
 
@@ -26,7 +27,7 @@ def find_session(log: EventLog, name: str | None) -> SessionRow:
     if found := next((row for row in sessions if name in (None, row.name)), None):
         return found
     if name is None:
-        raise LangQuantError("The store has no sessions yet.", "Start one with `langquant`, or name another --store.")
+        raise LangQuantError("The store has no sessions yet.", "Start one with `langquant`, or name another `store=`.")
     raise LangQuantError(f"There is no session named '{name}'.", "`langquant sessions` lists them.")
 
 
@@ -135,6 +136,10 @@ class Timeline:
 
     def state_at(self, row: EventRow) -> State:
         return self.state if row == self.head.row else state_at(self.log, row)
+
+    def show(self, rev: Rev = "HEAD") -> str:
+        """The scaffold at `rev`, exactly as the model is sent it."""
+        return scaffold.render(self.state if rev == "HEAD" else self.state_at(self.resolve(rev)))
 
     def checkout(self, rev: Rev) -> None:
         """The head of a branch puts the session on that branch; from any other version, going on starts a new one."""

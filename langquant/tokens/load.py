@@ -33,7 +33,7 @@ _SLICE = 100_000
 #: Cutting a word in two changes its count by a token or two, in either direction.
 _TOKENS_PER_CUT = 4
 
-_HINT = "Give --tokenizer the path of a tokenizer.json, or a Hugging Face name such as OWNER/REPO."
+_HINT = "Give `tokenizer=` the path of a tokenizer.json, or a Hugging Face name such as OWNER/REPO."
 
 
 class _Count:

@@ -40,7 +40,7 @@ def room(state: State, system: str, max_tokens: int) -> int:
     if left < _LEAST_ROOM:
         raise ModelError(
             f"A window of {window(state)} tokens leaves this updater no room for the exchange.",
-            "Raise --num-ctx, shorten the fields' descriptions, or use --updater rules.",
+            "Raise `num_ctx=`, shorten the fields' descriptions, or use `updater='rules'`.",
         )
     return left
 
@@ -103,7 +103,7 @@ def decode(answer: str) -> dict[str, Any]:
 def unreadable() -> ModelError:
     return ModelError(
         "The state model's answer was not the JSON that was asked for.",
-        "Try `langquant retry`, another --state-model, or --updater rules.",
+        "Try `langquant retry`, another `state_model=`, or `updater='rules'`.",
     )
 
 

@@ -160,7 +160,7 @@ class Database:
         if found is None:
             raise self.folder.fail(
                 f"{self.path} is not a LangQuant {self.kind} file. It was left as it is.",
-                "Move it out of the folder, or choose another folder with --store.",
+                "Move it out of the folder, or choose another folder with `store=`.",
             )
         if found > FORMAT:
             raise self.folder.fail(

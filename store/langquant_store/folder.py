@@ -65,11 +65,11 @@ class Folder:
 
     def _explain(self, error: Exception) -> tuple[str, str]:
         store, text = f"the store {self.path or 'in memory'}", str(error).lower()
-        elsewhere = "or choose another folder with --store."
+        elsewhere = "or choose another folder with `store=`."
         if isinstance(error, TimeoutError):
             return f"Another process has held {store} for minutes.", "Let it finish, or resume it if it is suspended."
         if isinstance(error, FileExistsError | NotADirectoryError):
-            return f"{self.path} is a file, not a store.", "A store is a folder: give --store the folder's path."
+            return f"{self.path} is a file, not a store.", "A store is a folder: give `store=` the folder's path."
         if any(sign in text for sign in ("no space left", "not enough space", "quota exceeded", "file too large")):
             return f"The disk that holds {store} is full.", "Free some space and try again; what was saved is intact."
         if any(sign in text for sign in ("permission denied", "read-only file system", "access is denied")):

@@ -55,7 +55,7 @@ def query(store: Store, sql: str, *, session: str | None, transcript: bool) -> T
             hidden = not transcript and any(
                 f"name {view} does not" in str(error).replace('"', "") for view in TRANSCRIPT_VIEWS
             )
-            hint = "Add --transcript to query the transcript." if hidden else f"The views are {', '.join(VIEWS)}."
+            hint = "Add `transcript=True` to query the transcript." if hidden else f"The views are {', '.join(VIEWS)}."
             raise store.folder.fail(f"The query failed. {error}", hint) from error
 
 

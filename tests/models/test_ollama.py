@@ -101,7 +101,7 @@ def test_a_host_reads_as_it_does_to_ollama(host, url):
 
 @pytest.mark.parametrize("host", ["box:port", "box:99999", "box:0", "ftp://box", "two words", "[::1", "a\0b"])
 def test_a_bad_host_is_named(host):
-    with pytest.raises(ModelError, match=r"not a server's address.*OLLAMA_HOST"):
+    with pytest.raises(ModelError, match=r"not a server's address.*`ollama_url=`"):
         parse_host(host)
 
 

@@ -77,9 +77,9 @@ def test_the_address_is_taken_as_people_write_it(server, form):
 @pytest.mark.parametrize(
     ("endpoints", "step"),
     [
-        (Endpoints(), "--base-url"),
-        (Endpoints(base_url="127.0.0.1:port"), "--base-url"),
-        (Endpoints(base_url="127.0.0.1:1", api_key="“key”"), "API_KEY"),
+        (Endpoints(), "`base_url=`"),
+        (Endpoints(base_url="127.0.0.1:port"), "`base_url=`"),
+        (Endpoints(base_url="127.0.0.1:1", api_key="“key”"), "`api_key=`"),
     ],
 )
 def test_bad_settings_are_refused_on_opening(endpoints, step):

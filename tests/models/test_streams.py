@@ -94,8 +94,8 @@ def test_think_tags_are_found_wherever_the_chunks_break(text, shown, cuts):
         (Reply(raw=b"\xff\xfe\xfd\n"), "JSON", "address"),
         (Reply(raw=b"[" * 100_000), "JSON", "address"),
         (Reply(raw=b'{"choices": 3, "done": "secret"}\n'), "JSON", "address"),
-        (Reply(status=400, error="the input length exceeds the context length"), "too long", "--budget"),
-        (Reply(status=400, error="request exceeds the available context size"), "too long", "--budget"),
+        (Reply(status=400, error="the input length exceeds the context length"), "too long", "`approx_token_budget=`"),
+        (Reply(status=400, error="request exceeds the available context size"), "too long", "`approx_token_budget=`"),
         (Reply(status=401, error="secret is not a key"), "refused access", ""),
         (Reply(status=404, raw=b"404 page not found"), "does not know", "address"),
         (Reply(status=503, error="busy"), "busy", "Try again"),
@@ -122,7 +122,7 @@ def test_a_missing_model_has_its_own_error(model, server):
 
 def test_a_server_that_is_down_points_to_the_embedded_model(model, server):
     server.close()
-    with pytest.raises(ModelError, match=r"Cannot reach .*`ollama serve`.*--embedded"):
+    with pytest.raises(ModelError, match=r"Cannot reach .*`ollama serve`.*`main_model="):
         model.info()
 
 

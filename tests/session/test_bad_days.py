@@ -18,10 +18,11 @@ def session(server, store):
 
 def test_a_server_that_is_down(session, server, cli):
     server.close()
-    with pytest.raises(LangQuantError, match="--embedded"):
+    with pytest.raises(LangQuantError, match="`ollama_url=`"):
         session.chat("+Hello")
     assert (session.state.turn, session.transcript) == (0, [])
     assert [(m["content"], m["status"]) for m in cli("transcript", "--json").json] == [("+Hello", "unanswered")]
+    assert "point --host or OLLAMA_HOST at it, or use --embedded," in cli("ask", "Hello").err
 
 
 @pytest.mark.parametrize("fault", [{"hold_after": 2}, {"ending": "early"}, {"ending": "drop"}, {"error": "oom"}])

@@ -81,7 +81,7 @@ def test_a_bad_tokenizer_file_is_named(file, content):
     file.unlink()
     if content is not None:
         file.write_bytes(content)
-    with pytest.raises(LangQuantError, match=r"(?s)my tokenizer\.json.*--tokenizer"):
+    with pytest.raises(LangQuantError, match=r"(?s)my tokenizer\.json.*`tokenizer=`"):
         named_counter(str(file))
 
 

@@ -59,7 +59,7 @@ def test_the_oldest_item_of_a_large_state_is_within_reach(name):
 
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_a_window_with_no_room_is_an_error_that_says_so(name):
-    with pytest.raises(ModelError, match="--num-ctx"):
+    with pytest.raises(ModelError, match="`num_ctx=`"):
         Chat(window=256).run(load_updater(name), "Hello.", Script(ANY_ANSWER))
 
 

@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant.session.background import BackgroundUpdate, warm_up
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version

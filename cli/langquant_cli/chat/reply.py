@@ -5,8 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 
-from langquant.session.conversation import Conversation, Reply
-from langquant.session.transcript import Pending
+from langquant.session.conversation import Conversation, Pending, Reply
 from langquant_cli import opening, out
 
 

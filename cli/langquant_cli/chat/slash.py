@@ -4,11 +4,9 @@ import difflib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from langquant import scaffold, statefile
-from langquant.errors import LangQuantError
-from langquant.session import history, transcript
+from langquant import LangQuantError, statefile
+from langquant.session import history
 from langquant.session.conversation import Conversation
-from langquant.session.timeline import Timeline
 from langquant_cli import actions, display, editor, out
 
 _LOG_LINES = 10
@@ -50,9 +48,8 @@ def _unquoted(text: str) -> str:
 
 
 def _state(conversation: Conversation) -> None:
-    state = conversation.state
-    out.say(scaffold.render(state), end="")
-    used = f"{scaffold.measure(state, conversation.counter):,}/{state.settings.budget:,}"
+    out.say(conversation.timeline.show(), end="")
+    used = f"{conversation.tokens:,}/{conversation.state.settings.budget:,}"
     out.remark((f"{used} tokens ({conversation.counter.name})", "dim"))
 
 
@@ -64,7 +61,7 @@ def _request(conversation: Conversation, message: str = "(your next message)") -
 
 
 def _transcript(conversation: Conversation) -> None:
-    display.transcript(transcript.messages(conversation.timeline, conversation.store.transcript))
+    display.transcript(conversation.messages())
 
 
 def _save(conversation: Conversation, path: str) -> None:
@@ -85,10 +82,6 @@ def _log(conversation: Conversation, options: str = "") -> None:
     display.log(versions, timeline.head.row.version, patch="-p" in words)
 
 
-def _show(timeline: Timeline, rev: str) -> None:
-    out.say(scaffold.render(timeline.state_at(timeline.resolve(rev))), end="")
-
-
 def _help(_: Conversation) -> None:
     for name, command in COMMANDS.items():
         out.say((f"{name} {command.usage}".ljust(22), "cyan"), command.help)
@@ -104,7 +97,7 @@ COMMANDS = {
     "/request": Command("[MESSAGE]", "Exactly what the next call would send", _request),
     "/transcript": Command("", "What was said, which the model never sees", _transcript),
     "/log": Command("[N|-p|--all]", "The last versions", _log),
-    "/show": Command("[REV]", "The state at a version", lambda c, rev="HEAD": _show(c.timeline, rev)),
+    "/show": Command("[REV]", "The state at a version", lambda c, rev="HEAD": out.say(c.timeline.show(rev), end="")),
     "/diff": Command(
         "[A] [B]",
         "What changed, by default in the last version",

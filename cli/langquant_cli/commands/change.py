@@ -48,7 +48,7 @@ def unpin(place: Place, item: Id) -> None:
 
 def load(place: Place, file: Annotated[str, Argument(metavar="FILE", help="A saved state.")]) -> None:
     """Make the state the one in a file. With -s, or in an empty store, a session is started if need be."""
-    resume = place.session is None and bool(opening.store_at(place).log.sessions())
+    resume = place.session is None and not opening.archive_at(place).empty
     with opening.conversation_at(place, resume=resume) as conversation:
         actions.load(conversation, file)
 

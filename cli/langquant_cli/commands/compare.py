@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
-from langquant_cli import display, opening, out
+from langquant_cli import opening, out
 from langquant_cli.options import Json, Place
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ def compare(
     """Show what each branch remembers of what you said, and at what cost. It needs no answer key and no model."""
     from langquant_replay.comparing.run import compare_versions, keys_for
 
-    store, timeline = opening.store_at(place), opening.timeline_at(place)
+    archive = opening.archive_at(place)
+    store, timeline = archive.store, archive.timeline(place.session)
     comparison = compare_versions(store, timeline, [a, *others], keys_for(store, timeline, keys) if keys else None)
     if as_json:
         out.json(comparison)
@@ -42,8 +43,10 @@ def compare(
 
 
 def show_comparison(comparison: "Comparison") -> None:
+    from langquant_replay.comparing.table import measures
+
     sides = comparison.sides
-    rows = display.measures(comparison)
+    rows = measures(comparison)
     for start in range(0, len(sides), _COLUMNS):
         if start:
             out.say()

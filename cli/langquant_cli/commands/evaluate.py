@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from typer import Argument, Option
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant.state import ESTIMATE
 from langquant_cli import out
 from langquant_cli.options import Json, LayoutFlag, Workers

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from langquant import scaffold
 from langquant.session import history
 from langquant_cli import actions, display, opening, out
 from langquant_cli.options import Json, Place, switch
@@ -32,13 +31,12 @@ def log(
 def show(place: Place, rev: Rev = "HEAD", as_json: Json = False) -> None:
     """Print the scaffold, exactly as the model is sent it; with --json, the saved-state file."""
     timeline = opening.timeline_at(place)
-    state = timeline.state_at(timeline.resolve(rev))
     if as_json:
         from langquant.statefile import document_of
 
-        out.json(document_of(state))
+        out.json(document_of(timeline.state_at(timeline.resolve(rev))))
     else:
-        out.say(scaffold.render(state), end="")
+        out.say(timeline.show(rev), end="")
 
 
 def diff(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from langquant_cli import display, opening, out
+from langquant_cli.flags import respelled
 from langquant_cli.options import Choices, Json, Place, Servers, switch
 
 if TYPE_CHECKING:
@@ -32,15 +33,19 @@ def import_chat(
     if listing:
         _list(file, as_json)
         return
-    from langquant.models.equipment import Equipment
+    from langquant_replay.importing.export import PickError
     from langquant_replay.importing.run import make_session
 
     with (
         out.progress() as progress,
-        closing(opening.store_at(place)) as store,
-        closing(Equipment(servers.endpoints, progress)) as equipment,
+        closing(opening.archive_at(place).store) as store,
+        closing(servers.equipment(progress)) as equipment,
     ):
-        done = make_session(file, conversation, store, place.session, choices.given(), equipment, progress)
+        try:
+            done = make_session(file, conversation, store, place.session, choices.given(), equipment, progress)
+        except PickError as error:
+            raise PickError(error.message, f"--list shows the conversations and their turns. {error.hint}") from None
+    done.warnings[:] = map(respelled, done.warnings)
     if as_json:
         out.json(done)
     else:

@@ -8,10 +8,9 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from langquant.text import printable, storable
+from langquant.text import printable
 from langquant_cli import opening, out
 from langquant_cli.options import Json, Place, switch
-from langquant_store import query as views
 
 Transcript = Annotated[bool, switch("--transcript", help="Include the views `transcript` and `calls`.")]
 
@@ -32,10 +31,8 @@ def sql(
     """
     if as_json and as_csv:
         raise typer.BadParameter("give --json or --csv, not both")
-    store = opening.store_at(place)
-    session = opening.scope(store, place)
-    text = storable(sys.stdin.read() if query == "-" else query)
-    table = views.query(store, text, session=session.id if session else None, transcript=transcript)
+    text = sys.stdin.read() if query == "-" else query
+    table = opening.archive_at(place).query(text, place.session, transcript=transcript)
     if as_json:
         out.json(table.records())
     elif as_csv:
@@ -52,9 +49,7 @@ def export(
     transcript: Transcript = False,
 ) -> None:
     """Write the SQL views as Parquet: of every session, unless -s is given."""
-    store = opening.store_at(place)
-    session = opening.scope(store, place)
-    for path in views.export(store, folder, session=session.id if session else None, transcript=transcript):
+    for path in opening.archive_at(place).export(folder, place.session, transcript=transcript):
         out.say(str(path))
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from langquant.session.timeline import Timeline, find_session
 from langquant_cli import opening, out
 from langquant_cli.options import Choices, Json, LayoutFlag, Place, Workers, switch
 
@@ -52,8 +51,8 @@ def replay(
         seed=seed,
         num_ctx=num_ctx,
     ).given()
-    store = opening.store_at(place)
-    timeline = Timeline(store.log, find_session(store.log, place.session).name, out.notice)
+    archive = opening.archive_at(place)
+    store, timeline = archive.store, archive.timeline(place.session)
     if model and not regenerate:
         out.notice("The replies stay as they were. With --regenerate, --model makes them anew.")
     try:

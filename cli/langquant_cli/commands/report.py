@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant_cli import opening, out
 from langquant_cli.options import Place, switch
 
@@ -17,13 +17,14 @@ def report(
 ) -> None:
     """Write the session as one HTML page that works offline: tokens, items, every scaffold, and the branches."""
     from langquant.statefile import write_atomically
-    from langquant_cli.report.data import gather
     from langquant_cli.report.page import page
+    from langquant_replay.reporting import gather
 
     # This also keeps a slip of the hand from putting a page in the place of the store or of a saved state.
     if output.suffix.lower() not in (".html", ".htm"):
         raise LangQuantError(f"A browser would not open {output} as a page.", "Give -o a name that ends in .html.")
-    gathered = gather(opening.store_at(place), opening.timeline_at(place), transcript=transcript)
+    archive = opening.archive_at(place)
+    gathered = gather(archive.store, archive.timeline(place.session), transcript=transcript)
     write_atomically(output, page(gathered))
     out.say(str(output))
     if transcript and not gathered.counted:

@@ -4,8 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from langquant.session import history
-from langquant.session.timeline import Timeline, find_session
 from langquant_cli import display, opening, out
 from langquant_cli.options import Json, Place
 
@@ -22,7 +20,7 @@ def sessions(
         timeline.rename(rename)
         out.remark(f"Renamed '{old}' to '{rename}'.")
         return
-    listed = history.sessions(opening.store_at(place).log, out.notice)
+    listed = opening.archive_at(place).sessions()
     if as_json:
         out.json(listed)
     elif not listed:
@@ -39,8 +37,4 @@ def sessions(
 
 def transcript(place: Place, as_json: Json = False) -> None:
     """Print what was said on the current branch. No model ever sees this."""
-    from langquant.session.transcript import messages
-
-    store = opening.store_at(place)
-    timeline = Timeline(store.log, find_session(store.log, place.session).name, out.notice)
-    (out.json if as_json else display.transcript)(messages(timeline, store.transcript))
+    (out.json if as_json else display.transcript)(opening.archive_at(place).messages(place.session))

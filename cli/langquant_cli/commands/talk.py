@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from langquant._version import __version__
+from langquant import __version__
 from langquant_cli import display, opening, out
 from langquant_cli.options import Choices, Place, Servers, switch
 

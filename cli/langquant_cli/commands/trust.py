@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant_cli import opening, out
 from langquant_cli.options import Json, Place, switch
 from langquant_cli.out import counted
@@ -16,10 +16,7 @@ _ITEMS_SHOWN = 20
 
 def verify(place: Place, as_json: Json = False) -> None:
     """Check the hash chain, snapshots, budgets and the boundary: of every session, unless -s is given."""
-    from langquant.session.verify import verify as audit
-
-    store = opening.store_at(place)
-    verdict = audit(store, opening.scope(store, place))
+    verdict = opening.archive_at(place).verify(place.session)
     if as_json:
         out.json(verdict)
     else:
@@ -47,15 +44,13 @@ def erase(
     yes: Annotated[bool, switch("--yes", "-y", help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Remove a text (--text) or a session (-s) from the store's files. This cannot be undone."""
-    from langquant.session.erase import erase as remove
-
     if (text is None) == (place.session is None):
         raise typer.BadParameter("give either --text SECRET, which covers the whole store, or -s NAME")
     piped = text == "-" and not sys.stdin.isatty()
     if text == "-":
         text = sys.stdin.read() if piped else typer.prompt("Text to erase", hide_input=True, err=True)
-    store = opening.store_at(place)
-    found = remove(store, text=text, session=place.session, dry_run=True)
+    archive = opening.archive_at(place)
+    found = archive.erase(text=text, session=place.session, dry_run=True)
     if found.empty:
         out.say("The store does not hold that text.")
         return
@@ -83,7 +78,7 @@ def erase(
         raise LangQuantError("Nothing was erased.", "Standard input gave the text, so it cannot confirm. Add --yes.")
     if not (yes or _confirmed()):
         raise LangQuantError("Nothing was erased.", "Answer y, or give --yes.")
-    remove(store, text=text, session=place.session, dry_run=False)
+    archive.erase(text=text, session=place.session, dry_run=False)
     out.say("Erased. Copies outside the store, such as backups, exports and saved states, are untouched.")
 
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 import msgspec
 
-from langquant_cli.report.data import Report
+from langquant_replay.reporting import Report
 
 #: In the order in which they need each other.
 _SCRIPTS = ("history.js", "dom.js", "chart.js", "lives.js", "version.js", "main.js")

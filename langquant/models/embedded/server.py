@@ -18,8 +18,8 @@ from langquant.models.openai import OpenAIModel
 from langquant.models.transport import Connection, Hints
 from langquant.tokens import Counter
 
-_AGAIN = "Start LangQuant again; if this repeats, try a smaller model or --num-ctx."
-_HINTS = Hints(down=_AGAIN, address=_AGAIN, key=_AGAIN, missing=_AGAIN, window="raise --num-ctx")
+_AGAIN = "Start LangQuant again; if this repeats, try a smaller model or `num_ctx=`."
+_HINTS = Hints(down=_AGAIN, address=_AGAIN, key=_AGAIN, missing=_AGAIN, window="raise `num_ctx=`")
 
 #: llama.cpp keeps earlier prompts in up to 8 GiB by default. This holds a reply's and an update's for a small model.
 _PROMPT_CACHE_MIB = 2048

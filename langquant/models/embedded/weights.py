@@ -48,7 +48,7 @@ def locate(spec: str, progress: Progress) -> Path:
 def fingerprint(path: Path) -> str:
     """What identifies the weights. Also refuses a file that is missing or is not GGUF."""
     if not path.is_file():
-        raise MissingModelError(f"There is no model file {path}.", "Check the path given to --model.")
+        raise MissingModelError(f"There is no model file {path}.", "Check the path given to `main_model=`.")
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:

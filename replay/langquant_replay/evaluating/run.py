@@ -131,7 +131,7 @@ def evaluate_cases(
     """
     asking, seed = choices.get("model") is not None, choices.get("seed") or 0
     if asking and not any(key.question for case in cases for key in case.keys):
-        hint = "Leave out --model. The updater's model is --state-model, and --tokenizer counts tokens."
+        hint = "Leave out `model=`. The updater's model is `state_model=`, and `tokenizer=` counts tokens."
         raise LangQuantError("No key has a `question` for the model to answer.", hint)
     base, models = prepare(executor, updaters, budgets or [case.budget for case in cases], choices)
     grid = [(updater, budget) for updater in dict.fromkeys(updaters) for budget in dict.fromkeys(budgets) or (None,)]

@@ -89,7 +89,7 @@ Effects = list[tuple[Cut, list[Effect]]]
 
 def run(run: Run, design: Design, cases: Sequence[Case]) -> Findings:
     if design.updater in CONTROLS:
-        raise LangQuantError(f"`{design.updater}` has no fields or items to remove.", "Give --updater an updater.")
+        raise LangQuantError(f"`{design.updater}` has no fields or items to remove.", "Give `updater=` an updater.")
     base = run.meet([design.updater], [design.budget], design.model, design.state_model)
     settings = replace(base, updater=design.updater)
     run.begin(design, cases)
@@ -97,7 +97,7 @@ def run(run: Run, design: Design, cases: Sequence[Case]) -> Findings:
     builds = {f"state {case.id}": (case, settings) for case in cases}
     states = run.do("Building states", _build, builds, State, lambda task: len(task[0].turns))
     if not states[0].items:
-        raise LangQuantError("The first state has no items to remove.", "Raise --budget, or try another --updater.")
+        raise LangQuantError("The first state has no items to remove.", "Raise `budget=`, or try another `updater=`.")
     readings = [
         Reading(settings, scaffold.render(state), sampled_questions(case, design.questions, run.seed), case.user_name)
         for case, state in zip(cases, states, strict=True)

@@ -14,7 +14,7 @@ from langquant_replay.running.manifest import Manifest
 
 R = TypeVar("R")
 
-_ELSEWHERE = "Give --output another file."
+_ELSEWHERE = "Give `output=` another file."
 #: How a header starts, so that one whose writing was cut off can be told from somebody's text.
 _HEADER_START = re.compile(rb'\{"experiment":"\w+","settings":\{')
 
@@ -107,6 +107,6 @@ class Journal:
             if was.get(name) != now.get(name):
                 raise LangQuantError(
                     f"{self.path} was begun with other settings: {name} was {was.get(name)}, not {now.get(name)}.",
-                    "Resume it with the settings in its first line, or give --output another file.",
+                    "Resume it with the settings in its first line, or give `output=` another file.",
                 )
         self.header = found

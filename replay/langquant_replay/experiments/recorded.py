@@ -88,7 +88,7 @@ def analyse_session(timeline: Timeline, transcript: Transcript, seed: int) -> Fi
         if len(scaffolds) > flow.MOST_TURNS:
             break
     if not scaffolds:
-        raise LangQuantError(f"The session {name} has no turns with a transcript.", "Name another with --session.")
+        raise LangQuantError(f"The session {name} has no turns with a transcript.", "Name another with `session=`.")
     turns = [Turn(said[it].user, said[it].assistant, text) for it, text in scaffolds.items()]
     return flow.analyse([flow.Trace(name, "", turns)], seed)
 

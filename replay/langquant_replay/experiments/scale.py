@@ -51,7 +51,7 @@ class Grown(Struct, frozen=True):
 
 def run(run: Run, design: Design) -> Findings:
     if max(design.turns) > planting.MOST_TURNS:
-        raise LangQuantError("The generator runs out of names.", f"Give --turns at most {planting.MOST_TURNS}.")
+        raise LangQuantError("The generator runs out of names.", f"Give `turns=` at most {planting.MOST_TURNS}.")
     base = run.meet(design.conditions, [design.budget], None, design.state_model)
     numbers = range(1, design.conversations + 1)
     cases = [planting.planted(turns, run.seed, number) for turns in design.turns for number in numbers]

@@ -60,7 +60,7 @@ def cases(path: Path | None, count: int, seed: int, turns: int | None = None) ->
     if path is None:
         return [_case(script, turns) for script in scripts(count, seed)]
     if turns:
-        raise LangQuantError("--turns cuts the built-in scripts only.", "Leave out --turns or --cases.")
+        raise LangQuantError("`turns=` cuts the built-in scripts only.", "Leave out `turns=` or `cases=`.")
     found = read_cases(path)[:count]
     if not any(key.question for case in found for key in case.keys):
         raise LangQuantError(f"No key in {path} has a `question` for the model to answer.", "Give the keys questions.")

@@ -51,7 +51,7 @@ def read(bench: Bench, reading: Reading) -> list[Answer]:
 def run(run: Run, design: Design, cases: Sequence[Case]) -> Findings:
     if design.updater in CONTROLS or not needs_model(design.updater):
         message = f"`{design.updater}` asks no model, so every model would build the same state."
-        raise LangQuantError(message, "Give --updater generate, generate-contrastive, select or summary.")
+        raise LangQuantError(message, "Give `updater=` one of generate, generate-contrastive, select or summary.")
     base = run.meet([design.updater, "rules"], [design.budget], design.models[0], design.models[0])
     readers = {model: run.meet_another(base, model) for model in design.models}
     builders = {model: replace(settings, updater=design.updater) for model, settings in readers.items()}

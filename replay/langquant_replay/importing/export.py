@@ -16,9 +16,13 @@ from langquant_replay.importing.formats.content import Content, text_of
 from langquant_replay.importing.lazy_json import Record, scalar
 
 _FORMATS = "`import` reads OpenAI messages, ShareGPT, and the exports of ChatGPT, Claude and Open WebUI."
-_PICK = "--list shows them; pick one with --conversation and its number, id or title."
+_PICK = "Pick one with `conversation=` and its number, id or title."
 #: How many of the conversations that match a pick equally well are named.
 _NAMED = 8
+
+
+class PickError(LangQuantError):
+    """The list of the file's conversations would help to pick one."""
 
 
 class Listed(Struct, frozen=True, kw_only=True):
@@ -96,11 +100,11 @@ def pick(path: Path, wanted: int | str | None) -> Found:
     if not number:
         raise LangQuantError(f"{path} holds no conversations.", _FORMATS)
     if not word:
-        raise LangQuantError(f"{path} holds {number:,} conversations, and a session is made from one.", _PICK)
+        raise PickError(f"{path} holds {number:,} conversations, and a session is made from one.", _PICK)
     if not best:
-        raise LangQuantError(f"No conversation in {path} matches {word[:80]!r}; it holds {number:,}.", _PICK)
+        raise PickError(f"No conversation in {path} matches {word[:80]!r}; it holds {number:,}.", _PICK)
     numbers = ", ".join(map(str, rivals[:_NAMED])) + (", …" if len(rivals) > _NAMED else "")
-    raise LangQuantError(f"{len(rivals):,} conversations match {word[:80]!r}: numbers {numbers}.", _PICK)
+    raise PickError(f"{len(rivals):,} conversations match {word[:80]!r}: numbers {numbers}.", _PICK)
 
 
 def _rank(word: str, found: Found) -> int:

@@ -123,10 +123,10 @@ def _read(path: Path, conversation: int | str | None) -> tuple[str, str, Chat]:
     chat = found.read()
     if not chat.turns:
         skipped = ", ".join(f"{kind} ({count:,})" for kind, count in chat.skipped.most_common(8))
-        raise LangQuantError(
+        raise export.PickError(
             f"The conversation in {path} has no message of a user or an assistant."
             + (f" It has only: {skipped}." if skipped else ""),
-            "--list shows how many turns each conversation has.",
+            "Pick another with `conversation=`.",
         )
     for number, said in enumerate(chat.turns, 1):
         if (length := max(sum(map(len, said.user)), sum(map(len, said.assistant)))) > LONGEST_MESSAGE:
@@ -172,7 +172,7 @@ class _History:
         if self._unpinned:
             found.append(
                 f"The instructions do not fit in a third of the budget, so {self._unpinned:,} characters of them are "
-                "not in the state. `log -p` shows them; import with a larger --budget to hold them."
+                "not in the state. `log()` shows them; import with a larger `budget=` to hold them."
             )
         if failed := self._failed:
             found.append(f"{len(failed):,} update(s) failed, first in turn {failed[0].turn}: {failed[0].failure}")
@@ -207,7 +207,7 @@ class _History:
         except ModelError as error:
             raise ModelError(
                 f"Nothing was imported. {error.message}",
-                f"{error.hint} With --updater rules, no model is needed.".strip(),
+                f"{error.hint} With `updater='rules'`, no model is needed.".strip(),
             ) from None
 
     def _add(self, origin: str, event: Event) -> None:
@@ -222,5 +222,5 @@ def _stored(time: datetime | None) -> datetime | None:
 def _taken(name: str | None) -> LangQuantError:
     return LangQuantError(
         f"There is a session named '{name}' already, and an import never overwrites one.",
-        "Choose another name with -s.",
+        "Choose another name with `session=`.",
     )

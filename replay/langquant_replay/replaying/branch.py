@@ -69,7 +69,7 @@ class Branch:
             raise LangQuantError("Something was erased from the store during the replay.", "Run the command again.")
         if log.branches(head.row.session).get(str(head.branch)) != (head.row.version if self._exists else None):
             raise LangQuantError(
-                f"Another writer has moved the branch '{head.branch}'.", "Let it finish, or choose another --branch."
+                f"Another writer has moved the branch '{head.branch}'.", "Let it finish, or choose another `branch=`."
             )
 
     def _with_reply_stored(self, made: Made) -> Made:

@@ -83,6 +83,6 @@ def _said(exchanges: Mapping[str, Exchange], exchange_id: str, turn: int) -> Exc
     if exchange_id not in exchanges:
         raise LangQuantError(
             f"The transcript does not hold turn {turn}, so it cannot be replayed.",
-            "A replay needs transcript.duckdb beside state.duckdb. --from starts at a later version.",
+            "A replay needs transcript.duckdb beside state.duckdb. `start=` starts at a later version.",
         )
     return exchanges[exchange_id]

@@ -98,12 +98,12 @@ class Replay:
         if self.fork not in self.line:
             raise LangQuantError(
                 f"Version {self.fork.version} is not in the history of the checkout.",
-                "Check out the branch to replay; --from names one of its versions, as `log` lists them.",
+                "Check out the branch to replay; `start=` names one of its versions, as `log` lists them.",
             )
         if not any(event_of(row).exchange for row in self.line[self.fork.depth + 1 :]):
             raise LangQuantError(
                 f"There is no turn to replay after version {self.fork.version}.",
-                "Check out a later version, or give an earlier one to --from.",
+                "Check out a later version, or give an earlier one to `start=`.",
             )
 
     def run(
@@ -166,7 +166,7 @@ class Replay:
             if named:
                 raise LangQuantError(
                     f"There is a branch named '{name}' already, and it holds something other than this replay.",
-                    "Choose another --branch. To resume a replay, repeat its command with the same flags.",
+                    "Choose another `branch=`. To resume a replay, repeat it with the same options.",
                 )
         return name, None
 
@@ -255,5 +255,5 @@ def _require_same_weights(branch: str, earlier: Earlier, about: dict[str, str]) 
         if key.startswith("digest of ") and earlier.about.get(key, digest) != digest:
             raise LangQuantError(
                 f"The {key} has changed since '{branch}' was begun, so the rest would be another model's work.",
-                "Start again under another --branch.",
+                "Start again under another `branch=`.",
             )

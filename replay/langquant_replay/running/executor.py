@@ -177,7 +177,7 @@ def _client(address: str) -> Iterator[Any]:
         import distributed
     except ImportError:
         hint = 'In a clone of LangQuant, run: pip install ".[cluster]"'
-        raise LangQuantError("--scheduler needs Dask.", hint) from None
+        raise LangQuantError("`scheduler=` needs Dask.", hint) from None
     dask: Any = distributed
     try:
         client = dask.Client(address, timeout=CLUSTER_PATIENCE, set_as_default=False)

@@ -47,7 +47,7 @@ def meet_state_model(executor: Executor, settings: Settings) -> dict[str, ModelI
         if settings.updater not in BUILTIN:
             # A plug-in may never ask. If it does, the run stops then.
             return {}
-        hint = f"{error.hint} Or choose another with --state-model, or do without: --updater rules."
+        hint = f"{error.hint} Or choose another with `state_model=`, or do without: `updater='rules'`."
         raise ModelError(f"`{settings.updater}` needs a state model. {error.message}", hint.strip()) from error
 
 
@@ -60,7 +60,7 @@ def meet_chat_model(executor: Executor, settings: Settings) -> tuple[Settings, d
         raise LangQuantError(
             f"The window of {settings.model}, {fitted.window} tokens, cannot hold a budget of {settings.budget} "
             "beside a message and its reply.",
-            f"Give a --budget of at most {fitted.budget}.",
+            f"Give a `budget=` of at most {fitted.budget}.",
         )
     executor.counters.setdefault(counter.name, counter)
     return replace(fitted, counter=counter.name), {settings.model: info}

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 from typer import Argument, Option
 
-from langquant.errors import LangQuantError
+from langquant import LangQuantError
 from langquant.state import DEFAULT_MODEL, DEFAULT_STATE_MODEL
 from langquant_cli.commands.experiment.run import Seed, Setup, conduct, require_research, show
 from langquant_cli.options import Json, Place, Workers, flattened, switch
@@ -270,6 +270,6 @@ def recorded(
     if file:
         findings = recorded.analyse_file(file, seed)
     else:
-        timeline = opening.timeline_at(place)
-        findings = recorded.analyse_session(timeline, opening.store_at(place).transcript, seed)
+        archive = opening.archive_at(place)
+        findings = recorded.analyse_session(archive.timeline(place.session), archive.store.transcript, seed)
     show(findings, plot, {"seed": seed} if json else None)

@@ -19,7 +19,8 @@ from langquant.session.transcript import exchanges
 from langquant.state import Exchange, State
 from langquant.text import printable
 from langquant.tokens import ESTIMATOR, load_counter
-from langquant_cli.display import measures
+from langquant_replay.comparing.run import compare_versions
+from langquant_replay.comparing.table import measures
 from langquant_store.records import EventRow
 from langquant_store.store import Store
 
@@ -96,8 +97,6 @@ class _Table(Generic[_T]):
 
 def gather(store: Store, timeline: Timeline, *, transcript: bool) -> Report:
     """Every version that leads to a branch or to HEAD. Without `transcript`, only counts are taken from it."""
-    from langquant_replay.comparing.run import compare_versions
-
     head = timeline.head
     tips = store.log.branches(timeline.id) | ({} if head.branch else {"HEAD": head.row.version})
     comparison = compare_versions(store, timeline, list(tips)) if len(tips) > 1 else None
