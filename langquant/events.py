@@ -9,7 +9,7 @@ from typing import assert_never
 from msgspec import Struct
 from msgspec.structs import replace
 
-from langquant.state import Item, Settings, State
+from langquant.state import Item, Settings, Standing, State
 
 
 class _Op(Struct, frozen=True, omit_defaults=True, tag_field="op"):
@@ -55,6 +55,11 @@ class Set(_Op, frozen=True, tag="set"):
 
 Op = Add | Replace | Retire | Evict | Expire | Pin | Unpin | Set
 
+#: Reasons for `Retire` that have a meaning. After the first two, nothing that repeats the item is recalled either.
+BY_HAND = "by hand"
+WITHDRAWN = "withdrawn by the user"
+SUPERSEDED = "superseded by item "
+
 
 class Refusal(Struct, frozen=True, omit_defaults=True):
     """A proposed change that was dropped or altered. It never quotes the change: that text was not admitted."""
@@ -80,6 +85,9 @@ class Event(Struct, frozen=True, omit_defaults=True, kw_only=True):
     refused: tuple[Refusal, ...] = ()
     #: The id of the exchange that this event took in; empty for edits and settings.
     exchange: str = ""
+    #: The ids of the shelved items that the message was sent with, and of those that the updater was shown.
+    recalled: tuple[int, ...] = ()
+    related: tuple[int, ...] = ()
     updater: str = ""
     updater_version: str = ""
     #: The name and version of the reader that answered `decide`'s questions of language.
@@ -104,6 +112,17 @@ def fold(state: State, events: Iterable[Event]) -> State:
         for op in event.ops:
             ledger.apply(op)
     return ledger.state()
+
+
+def standing_after(op: Replace | Retire | Evict | Expire, old: Item) -> Standing | None:
+    """Where `op` leaves the item `old`: on the shelf, or with `None`, gone. The `shelf` view says the same in SQL."""
+    if isinstance(op, Evict | Expire):
+        return "shelved" if old.value > 0 or old.expires is None else None
+    if isinstance(op, Retire) and not op.reason.startswith(SUPERSEDED):
+        return None
+    if isinstance(op, Replace) and op.item.full_text == old.full_text:
+        return None  # It was accepted, pinned, restored or said again, and lives on under the new id.
+    return "earlier" if old.field == "artifacts" else "outdated"
 
 
 class Ledger:

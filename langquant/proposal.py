@@ -22,10 +22,12 @@ class Keep(Struct, frozen=True, tag="keep"):
     #: The id of the assistant's item that the user accepted. `text` is from that item, `spans` are the user's words.
     #: With the same id in `replaces`, it may be a fact of the user's, which a correction cuts down to `text`.
     accepts: int | None = None
-    #: For a short-lived item, the number of later turns that see it.
+    #: For a short-lived item, the number of later turns that see it. Then it is shelved, unless its `value` is 0.
     lifetime: int | None = None
     #: In the vocabulary, the term that `text` explains.
     term: str = ""
+    #: The id of the artifact that `text` is a new version of. Each of its lines is from that item or from `spans`.
+    amends: int | None = None
 
 
 class Drop(Struct, frozen=True, tag="drop"):
@@ -33,6 +35,8 @@ class Drop(Struct, frozen=True, tag="drop"):
 
     id: int
     spans: tuple[Span, ...] = ()
+    #: The item is still true, and only leaves the state for the shelf.
+    shelve: bool = False
 
 
 class Proposal(Struct, frozen=True):

@@ -7,16 +7,22 @@ later lines of an item are quoted, so an item's text cannot pass for either.
 import functools
 import hashlib
 import itertools
+from collections.abc import Sequence
 
 from langquant.events import Stamp
-from langquant.state import HEADER_FIELDS, Item, Layout, State
+from langquant.state import HEADER_FIELDS, Item, Layout, Shelved, State
 from langquant.text import promptable
 from langquant.tokens import Counter
 
 #: Goes up whenever the same state would give another scaffold, so that `verify` can tell old from wrong.
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 
 PREAMBLE = "You are the assistant. These notes are your memory of this chat. Answer from them and keep every rule.\n"
+
+_RECALLED = {"journal": "From earlier in this chat:\n", "sections": "## Recalled\n"}
+_STANDINGS = {"earlier": "Earlier version, since replaced:", "outdated": "Outdated, no longer true:"}
+
+_PLACES = {field: place for place, field in enumerate((*HEADER_FIELDS, "constraints"))}
 
 # Journal labels by field: for the user's items, and for the assistant's.
 _LABELS = {
@@ -48,8 +54,22 @@ _HEADINGS = {
 }
 
 
-def render(state: State) -> str:
-    return "".join(_entries(state))
+def render(state: State, recalled: Sequence[Shelved] = (), version: int | None = None) -> str:
+    """`version` is that of an older layout, for checking what an older release recorded."""
+    layout = state.settings.layout
+    entries = _journal_1(state) if (layout, version) == ("journal", 1) else _entries(state)
+    heading = [recalled_heading(layout)] if recalled else []
+    return "".join((*entries, *heading, *(recalled_entry(it, layout) for it in recalled)))
+
+
+def recalled_heading(layout: Layout) -> str:
+    return _RECALLED[layout]
+
+
+def recalled_entry(shelved: Shelved, layout: Layout) -> str:
+    if shelved.standing == "shelved":
+        return entry(shelved.item, layout)
+    return _entry(f"{'- ' * (layout == 'sections')}{_STANDINGS[shelved.standing]}", shelved.item)
 
 
 @functools.lru_cache(maxsize=4)
@@ -69,9 +89,13 @@ def fingerprint(text: str) -> str:
 @functools.lru_cache(maxsize=8192)
 def entry(item: Item, layout: Layout) -> str:
     """One item as the layout shows it."""
+    return _entry(_journal_label(item) if layout == "journal" else _section_label(item), item)
+
+
+def _entry(label: str, item: Item) -> str:
     text = "\n> ".join(promptable(item.full_text).splitlines())
     day = f" (said {item.day})" if item.day else ""
-    return f"{_journal_label(item) if layout == 'journal' else _section_label(item)} {text}{day}\n"
+    return f"{label} {text}{day}\n"
 
 
 @functools.lru_cache(maxsize=4)
@@ -81,17 +105,22 @@ def _entries(state: State) -> list[str]:
 
 
 def _journal(state: State) -> list[str]:
-    """From stable to volatile, so that the server's prefix cache survives a turn."""
-    header, lasting, passing = [], [], []
-    for item in state.items:
-        if item.field in HEADER_FIELDS:
-            header.append(item)
-        elif item.expires is None:
-            lasting.append(item)
-        else:
-            passing.append(item)
-    header.sort(key=lambda item: HEADER_FIELDS.index(item.field))
-    return [PREAMBLE, *map(entry, (*header, *lasting, *passing), itertools.repeat("journal"))]
+    """The header and the rules, where a model heeds them most; then all else as it was said.
+
+    The last exchange is therefore at the end, in order. Evictions fall near the end too (see `decide.budget`), so the
+    server's prefix cache keeps the rest.
+    """
+    items = sorted(state.items, key=lambda item: _PLACES.get(item.field, len(_PLACES)))
+    return [PREAMBLE, *map(entry, items, itertools.repeat("journal"))]
+
+
+def _journal_1(state: State) -> list[str]:
+    """The header, the lasting items, and then the short-lived ones."""
+
+    def place(item: Item) -> int:
+        return _PLACES[item.field] if item.field in HEADER_FIELDS else len(_PLACES) + (item.expires is not None)
+
+    return [PREAMBLE, *(entry(item, "journal") for item in sorted(state.items, key=place))]
 
 
 def _sections(state: State) -> list[str]:

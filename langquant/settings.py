@@ -20,7 +20,13 @@ from langquant.updaters import load_updater
 #: What `--embedded` stands for: a starter that needs no server.
 EMBEDDED = {"model": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", "updater": "rules", "budget": 1500}
 
-_LIMITS = {"budget": (1, 10**7), "num_ctx": (0, 10**7), "temperature": (0, 2), "seed": (0, 2**31 - 1)}
+_LIMITS = {
+    "budget": (1, 10**7),
+    "recall": (0, 10**7),
+    "num_ctx": (0, 10**7),
+    "temperature": (0, 2),
+    "seed": (0, 2**31 - 1),
+}
 
 # Limits on a schema, the TOML file that lists fields of the user's own.
 MAX_BYTES = 64 * 1024
@@ -54,6 +60,11 @@ _ASSISTANTS_LABEL = re.compile(r"your?(?:_|$)")
 _EXAMPLE = 'Write each field as a [[fields]] table with name = "risks", description = "..." and, if wanted, rank = 2.'
 
 
+def default_recall(budget: int) -> int:
+    """Recalled items are read anew for each message, and more than 800 tokens of them are seldom to the point."""
+    return min(budget // 3, 800)
+
+
 def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
     """`current`, or the defaults for a new session, with every choice that is not `None`."""
     choices = {name: value for name, value in choices.items() if value is not None}
@@ -77,6 +88,8 @@ def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
             f"A setting is wrong: {error}.",
             "Counts are whole numbers, names are text, and a layout is journal or sections.",
         ) from None
+    if "recall" not in choices and (current is None or base.recall == default_recall(base.budget)):
+        settings = replace(settings, recall=default_recall(settings.budget))
     if "state_model" not in choices and settings.model != base.model:
         # Somebody who names another kind of server has no Ollama to run the default state model on.
         follows = base.state_model == (DEFAULT_STATE_MODEL if is_ollama(base.model) else base.model)

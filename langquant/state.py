@@ -1,8 +1,10 @@
 """What a model remembers, as frozen values. These structs are also the stored format: see docs/store.md."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 #: Fields that hold at most one item. They head the scaffold and are never evicted.
 HEADER_FIELDS = ("role", "style", "goal")
@@ -21,6 +23,8 @@ ESTIMATE = "estimate"
 
 Speaker = Literal["user", "assistant"]
 Layout = Literal["journal", "sections"]
+#: Why an item is on the shelf: it is still true, it is an earlier version of an artifact, or it was corrected.
+Standing = Literal["shelved", "earlier", "outdated"]
 #: Start and end of a piece of one message, in code points.
 Span = tuple[int, int]
 
@@ -77,6 +81,13 @@ class Item(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return f"{self.term}: {self.text}" if self.term else self.text
 
 
+class Shelved(Struct, frozen=True):
+    """An item that has left the state, and may come back for a message that needs it."""
+
+    item: Item
+    standing: Standing = "shelved"
+
+
 class Field(Struct, frozen=True, forbid_unknown_fields=True):
     """A list field of the user's own. Items of a lower `rank` are evicted first; facts have rank 1."""
 
@@ -104,6 +115,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     num_ctx: int = 0
     #: The window in use, which follows from `num_ctx` and the model; 0 until a model has been met.
     window: int = 0
+    #: The most tokens of the budget that go to recalled items. Sessions of format 1 have none stored, and so 0.
+    recall: int = 0
+
+    @property
+    def recall_room(self) -> int:
+        """The tokens that are kept free for recalled items. However `recall` is set, the state keeps half."""
+        return min(self.recall, self.budget // 2)
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -117,3 +135,11 @@ class State(Struct, frozen=True, kw_only=True):
     @property
     def fields(self) -> tuple[str, ...]:
         return (*BUILTIN_FIELDS, *(field.name for field in self.settings.fields))
+
+
+def with_items(state: State, shelved: Sequence[Item]) -> State:
+    """`state` as an updater sees it: with some items from the shelf in their places, as lasting ones."""
+    if not shelved:
+        return state
+    items = (*state.items, *(replace(item, expires=None, pinned=False) for item in shelved))
+    return replace(state, items=tuple(sorted(items, key=lambda item: item.id)))

@@ -1,8 +1,11 @@
-"""The two halves of a turn, on plain values. Every request is made here, from one state and at most one exchange."""
+"""The two halves of a turn, on plain values.
+
+Every request is made here, from one state, the items recalled from its shelf, and at most one exchange.
+"""
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -19,7 +22,8 @@ from langquant.events import Event
 from langquant.models.base import Ending, Model, Request
 from langquant.models.equipment import window_wanted
 from langquant.proposal import Updater
-from langquant.state import ESTIMATE, Exchange, State
+from langquant.recall import Consulted
+from langquant.state import ESTIMATE, Exchange, Shelved, State, with_items
 from langquant.text import promptable, storable
 from langquant.tokens import Counter
 
@@ -30,6 +34,8 @@ PROMPT_VERSION = f"1.{scaffold.LAYOUT_VERSION}"
 TEMPLATE_TOKENS = 32
 #: A small model that starts to loop must not run until its window is full.
 LONGEST_REPLY = 4096
+
+NOTHING = Consulted()
 
 
 class Call(Struct, frozen=True):
@@ -50,15 +56,15 @@ def request_hash(system: str, prompt: str, schema: dict[str, Any] | None = None)
     return scaffold.fingerprint(msgspec.json.encode((system, prompt, schema)).decode())
 
 
-def reply_texts(state: State, message: str) -> tuple[str, str]:
+def reply_texts(state: State, message: str, recalled: Sequence[Shelved] = ()) -> tuple[str, str]:
     """All that the chat model is shown."""
-    return scaffold.render(state), promptable(message)
+    return scaffold.render(state, recalled), promptable(message)
 
 
-def reply_request(state: State, message: str, counter: Counter) -> Request:
+def reply_request(state: State, message: str, counter: Counter, recalled: Sequence[Shelved] = ()) -> Request:
     settings = state.settings
-    system, prompt = reply_texts(state, message)
-    held, asked = scaffold.measure(state, counter), counter.count(prompt)
+    system, prompt = reply_texts(state, message, recalled)
+    held, asked = counter.count(system) if recalled else scaffold.measure(state, counter), counter.count(prompt)
     room = settings.window - held - asked - TEMPLATE_TOKENS
     least = min(256, settings.window // 8)
     if room < least:
@@ -123,12 +129,19 @@ class ModelTools:
             self.calls.append(Call(request_hash(system, prompt, schema), answer, ending, time.perf_counter() - started))
 
 
-def update(state: State, exchange: Exchange, updater: Updater, counter: Counter, tools: ModelTools) -> Update:
+def update(
+    state: State,
+    exchange: Exchange,
+    updater: Updater,
+    counter: Counter,
+    tools: ModelTools,
+    consulted: Consulted = NOTHING,
+) -> Update:
     """The event for an exchange. An updater that fails, however it fails, gives an event that says so."""
     started = time.perf_counter()
     try:
-        proposal = updater.propose(state, exchange, tools)
-        event = decide(state, exchange, proposal, counter, state.settings.updater, ENGLISH)
+        proposal = updater.propose(with_items(state, consulted.related), exchange, tools)
+        event = decide(state, exchange, proposal, counter, state.settings.updater, ENGLISH, consulted.related)
     except LangQuantError as error:
         event = failed(state, counter, str(error))
     except Exception as error:
@@ -136,6 +149,7 @@ def update(state: State, exchange: Exchange, updater: Updater, counter: Counter,
         event = failed(state, counter, f"The updater raised {type(error).__name__}.")
     seconds = round(time.perf_counter() - started, 4)
     event = replace(event, updater=state.settings.updater, updater_version=str(updater.version), seconds=seconds)
+    event = replace(event, recalled=consulted.recalled, related=tuple(item.id for item in consulted.related))
     return Update(event, tuple(tools.calls))
 
 

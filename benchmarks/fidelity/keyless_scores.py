@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from langquant import scaffold, turn
-from langquant.english import acts
+from langquant.english import sentences
 from langquant.events import evolve
 from langquant.proposal import Keep, Proposal, Tools, Updater
 from langquant.state import Exchange, Settings, Speaker, State
@@ -44,7 +44,7 @@ class Sentences:
         texts = (
             (speaker, exchange.said_by(speaker)[start:end].strip())
             for speaker in self.speakers
-            for start, end in acts.sentences(exchange.said_by(speaker))
+            for start, end in sentences.spans(exchange.said_by(speaker))
         )
         return Proposal(tuple(Keep("facts", text, speaker=speaker) for speaker, text in texts if text))
 

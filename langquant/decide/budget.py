@@ -1,4 +1,4 @@
-"""Holds the budget by evicting whole items. Pins and the header are never evicted.
+"""Holds the budget by evicting whole items to the shelf. Pins and the header are never evicted.
 
 Items stand in line for the room that is left, and each takes its place if it fits. So one that is too large is
 passed over, and costs the others nothing.
@@ -15,20 +15,26 @@ from langquant.scaffold import entry, measure
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item, State
 from langquant.tokens import Counter
 
-#: A turn that overflows evicts down to this share of the budget. An eviction breaks the server's prefix cache, so
-#: one batch is much cheaper than one item a turn.
-LOW_WATER = 0.9
-#: The share of the budget that short-lived items may hold together.
-SHORT_LIVED_SHARE = 0.25
+#: A turn that overflows evicts down to this share of the state's room. An eviction breaks the server's prefix cache,
+#: so one batch is much cheaper than one item a turn. With recall, what goes can come back, so the batch is larger.
+LOW_WATER, LOW_WATER_WITH_RECALL = 0.9, 0.8
+#: With recall, a batch is chosen among this many times its size of the least valuable items, from the scaffold's end.
+CHOICE = 2.0
+#: The share of the room that the last exchange may hold, since the next message can refer to any part of it.
+LAST_SHARE, LAST_SHARE_WITH_RECALL = 0.35, 0.7
 #: The share of the room that the user's best other items hold ahead of decisions and constraints, so that a flood
 #: of those cannot keep every new fact out.
 UNSETTLED_SHARE = 0.2
 #: The share of the room that the assistant's items may hold ahead of any of the user's, however much it rambles.
-ASSISTANT_SHARE = 0.4
+ASSISTANT_SHARE, ASSISTANT_SHARE_WITH_RECALL = 0.4, 0.6
+#: With recall, every item counts as this many tokens longer. A scrap is cheap to recall, and a large item is not.
+LOOKUP_COST = 15
 #: An item is worth more in the turn of its birth and the next, when the talk is most likely to need it.
 FRESH_TURNS, FRESH_WORTH = 2, 1.5
 #: The age in turns at which an item is worth half, so that a full state still takes in what is new.
 HALF_WORTH_AGE = 1000
+#: The same for what the assistant made, and for what it only said. Talk moves on from both much sooner.
+HALF_WORTH_AGE_MADE, HALF_WORTH_AGE_SAID = 40, 10
 
 
 def reserved(state: State, counter: Counter) -> int:
@@ -47,66 +53,109 @@ def require_room(state: State, counter: Counter) -> None:
 
 
 def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
-    """Evict until the scaffold is within the budget; with `batch`, further, to leave room for the next turns."""
-    _bound_short_lived(draft, counter)
+    """Evict until the scaffold leaves recall its room; with `batch`, further, to leave room for the next turns."""
     state = draft.state()
-    budget = state.settings.budget
-    if measure(state, counter) <= budget:
+    settings = state.settings
+    limit = settings.budget - settings.recall_room
+    if measure(state, counter) <= limit:
         return
     cost = {item.id: _cost(item, state, counter) for item in state.items if _evictable(item)}
-    room = budget - measure(replace(state, items=tuple(it for it in state.items if it.id not in cost)), counter)
-    line = _line(state, cost, room)
+    fixed = measure(replace(state, items=tuple(it for it in state.items if it.id not in cost)), counter)
+    last = [item for item in state.items if item.id in cost and not _age(item, state)]
+    share = int(max(limit - fixed, 0) * (LAST_SHARE_WITH_RECALL if settings.recall_room else LAST_SHARE))
+    # Pins, and a last exchange that is over its share, take their room from recall.
+    borrowed = max(sum(cost[item.id] for item in last) - share, 0)
+    borrowed = min(borrowed, settings.budget - max(limit, fixed))
+    limit = max(limit, min(fixed, settings.budget)) + max(borrowed, 0)
+    if measure(state, counter) <= limit:
+        return
+    room = limit - fixed
+    at_hand = _taken(_end_first(last), cost, share + borrowed)
+    line, safe = _line(state, cost, room, at_hand)
     victims = _passed_over(line, cost, room)
     if batch and any(_age(item, state) > 0 for item in victims):
-        victims = _batch(line, victims, cost, room - min(int(budget * (1 - LOW_WATER)), room // 4))
+        low = LOW_WATER_WITH_RECALL if settings.recall_room else LOW_WATER
+        target = room - min(int(limit * (1 - low)), room // 4)
+        victims = _batch(line, victims, cost, target, {item.id for item in at_hand})
+        if settings.recall_room:
+            victims = _near_the_end(line[safe:], victims, cost)
     for item in reversed(victims):
         draft.apply(Evict(item.id, _reason(item, cost[item.id], room)))
     # Headings, and counters whose lines do not add up, make the sum of the costs inexact.
     for item in reversed(line):
         if item.id in draft.items:
-            if measure(draft.state(), counter) <= budget:
+            if measure(draft.state(), counter) <= limit:
                 return
             draft.apply(Evict(item.id, _reason(item, cost[item.id], room)))
 
 
-def _bound_short_lived(draft: Draft, counter: Counter) -> None:
-    state = draft.state()
-    passing = [item for item in state.items if item.expires is not None and _evictable(item)]
-    passing.sort(key=lambda item: (_age(item, state), -item.value))
-    cost = {item.id: _cost(item, state, counter) for item in passing}
-    share = int(state.settings.budget * SHORT_LIVED_SHARE)
-    for item in _passed_over(passing, cost, share):
-        draft.apply(Evict(item.id, f"short-lived items may hold only {share} tokens together"))
+def _end_first(last: list[Item]) -> list[Item]:
+    """If the last exchange does not fit, the question and the end of the reply matter most."""
+    return sorted(last, key=lambda it: (it.sources[-1].speaker == "assistant" or it.field == "artifacts", -it.id))
 
 
-def _line(state: State, cost: dict[int, int], room: int) -> list[Item]:
-    """The evictable items, the one with the best claim to stay first."""
+def _near_the_end(spare: list[Item], victims: list[Item], cost: dict[int, int]) -> list[Item]:
+    """As many tokens as `victims` have, from the worst of `spare`, and the latest of those.
+
+    The server reads the scaffold again from the first item that goes.
+    """
+    spared = {item.id for item in spare}
+    forced = [item for item in victims if item.id not in spared]
+    excess = sum(cost[item.id] for item in victims if item.id in spared)
+    pool = _until(reversed(spare), cost, int(excess * CHOICE))
+    return [*forced, *_until(sorted(pool, key=lambda item: -item.id), cost, excess)]
+
+
+def _until(line: Iterable[Item], cost: dict[int, int], tokens: int) -> list[Item]:
+    """The first items of `line` that together have at least `tokens`."""
+    taken = []
+    for item in line:
+        if tokens <= 0:
+            break
+        taken.append(item)
+        tokens -= cost[item.id]
+    return taken
+
+
+def _line(state: State, cost: dict[int, int], room: int, last: list[Item]) -> tuple[list[Item], int]:
+    """The evictable items, the one with the best claim to stay first; and how many are ahead by right, not by worth."""
+    bulk = LOOKUP_COST if state.settings.recall_room else 0
     ranks = {field.name: field.rank for field in state.settings.fields}
 
     def claim(item: Item) -> tuple[int, float, int]:
         age = _age(item, state)
-        worth = item.value * (FRESH_WORTH if age < FRESH_TURNS else 1) / (1 + age / HALF_WORTH_AGE)
-        return ranks.get(item.field, 1), worth / cost[item.id], item.id
+        worth = item.value * (FRESH_WORTH if age < FRESH_TURNS else 1) / (1 + age / _half_worth_age(item))
+        return ranks.get(item.field, 1), worth / (cost[item.id] + bulk), item.id
 
     ranked = sorted((item for item in state.items if item.id in cost), key=claim, reverse=True)
     settled = [item for item in ranked if item.field in SETTLED_FIELDS]
     others = [item for item in ranked if item.field not in SETTLED_FIELDS]
-    # What the next message may well refer to: "the second one", "make it shorter".
-    at_hand = [it for it in others if it.expires is not None or (it.field == "artifacts" and not _age(it, state))]
-    at_hand = _taken(at_hand, cost, int(state.settings.budget * SHORT_LIVED_SHARE))
     users = [item for item in others if item.sources[-1].speaker != "assistant"]
-    assistants = [item for item in others if item.sources[-1].speaker == "assistant"]
-    surplus = {item.id for item in _passed_over(assistants, cost, int(room * ASSISTANT_SHARE))}
+    assistants = [item for item in others if item.sources[-1].speaker == "assistant" and item not in last]
+    surplus = {
+        item.id
+        for item in _passed_over(
+            assistants, cost, int(room * (ASSISTANT_SHARE_WITH_RECALL if bulk else ASSISTANT_SHARE))
+        )
+    }
     groups = (
         _taken(users, cost, int(room * UNSETTLED_SHARE)),
+        _taken(last, cost, int(room * LAST_SHARE)) if state.settings.recall_room else (),
         settled,
-        at_hand,
-        sorted(others, key=lambda item: (-ranks.get(item.field, 1), item.id in surplus)),
+        last,
     )
-    return list({item.id: item for group in groups for item in group}.values())
+    ahead = {item.id: item for group in groups for item in group}
+    rest = sorted(others, key=lambda item: (-ranks.get(item.field, 1), item.id in surplus))
+    return [*ahead.values(), *(item for item in rest if item.id not in ahead)], len(ahead)
 
 
-def _batch(line: list[Item], victims: list[Item], cost: dict[int, int], room: int) -> list[Item]:
+def _half_worth_age(item: Item) -> int:
+    if item.sources[-1].speaker != "assistant":
+        return HALF_WORTH_AGE
+    return HALF_WORTH_AGE_MADE if item.field == "artifacts" else HALF_WORTH_AGE_SAID
+
+
+def _batch(line: list[Item], victims: list[Item], cost: dict[int, int], room: int, last: set[int]) -> list[Item]:
     """`victims`, and as many more as leave the rest within `room`. Only a flood of settled items costs more of them."""
     gone = {item.id for item in victims}
     flooded = any(item.field in SETTLED_FIELDS and cost[item.id] <= room for item in victims)
@@ -114,7 +163,7 @@ def _batch(line: list[Item], victims: list[Item], cost: dict[int, int], room: in
     for item in reversed(line):
         if excess <= 0 or (item.id not in gone and item.field in SETTLED_FIELDS and not flooded):
             break
-        if item.id not in gone:
+        if item.id not in gone and item.id not in last:
             gone.add(item.id)
             excess -= cost[item.id]
     return [item for item in line if item.id in gone]

@@ -5,6 +5,7 @@ user, pins change by hand only, and a bad change is dropped with its reason whil
 """
 
 import functools
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -13,10 +14,10 @@ from langquant.decide.draft import Draft
 from langquant.decide.evidence import Evidence
 from langquant.decide.reader import Reader
 from langquant.decide.screen import screen
-from langquant.events import Event, Expire, Retire
+from langquant.events import SUPERSEDED, WITHDRAWN, Event, Evict, Expire, Retire
 from langquant.proposal import Drop, Keep, Proposal
 from langquant.scaffold import entry
-from langquant.state import GUARDED_FIELDS, HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State, Waiting
+from langquant.state import GUARDED_FIELDS, HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State, Waiting, with_items
 from langquant.text import storable
 from langquant.tokens import Counter
 
@@ -25,11 +26,18 @@ WAITING_VALUE = 3.0
 
 
 def decide(
-    state: State, exchange: Exchange, proposal: Proposal, counter: Counter, updater: str, reader: Reader
+    state: State,
+    exchange: Exchange,
+    proposal: Proposal,
+    counter: Counter,
+    updater: str,
+    reader: Reader,
+    shelved: Sequence[Item] = (),
 ) -> Event:
+    """`shelved` are the items from the shelf that the updater was shown beside the state."""
     exchange = Exchange(storable(exchange.user), storable(exchange.assistant), storable(exchange.day))
-    decider = _Decider(Evidence(state, exchange, storable(updater), reader.read(state, exchange)), counter)
-    draft = decider.draft
+    draft, seen = Draft(state, state.turn + 1, shelved), with_items(state, shelved)
+    decider = _Decider(draft, Evidence(seen, exchange, storable(updater), reader.read(seen, exchange)), counter)
     changes = screen(proposal, state, draft)
     decider.answer_waiting()
     decider.apply(changes)
@@ -47,12 +55,12 @@ def decide(
 
 
 class _Decider:
-    def __init__(self, evidence: Evidence, counter: Counter) -> None:
+    def __init__(self, draft: Draft, evidence: Evidence, counter: Counter) -> None:
         self.state = evidence.state
         self.evidence = evidence
         self.meaning = evidence.meaning
         self.counter = counter
-        self.draft = Draft(self.state, self.state.turn + 1)
+        self.draft = draft
         self.before = dict(self.draft.items)
         #: The changes that waited and have won in this turn, as they were while they waited.
         self.won: list[Item] = []
@@ -77,8 +85,10 @@ class _Decider:
         for drop in drops:
             if drop.id not in self.draft.items:
                 continue
-            if drop not in guarded:
-                self.draft.apply(Retire(drop.id))
+            if drop not in guarded and drop.shelve:
+                self.draft.apply(Evict(drop.id, "the updater set it aside"))
+            elif drop not in guarded:
+                self.draft.apply(Retire(drop.id, WITHDRAWN if drop.spans else ""))
             elif (heir := self._heir(self.before[drop.id], keeps, alone=len(guarded) == 1)) is not None:
                 heirs.setdefault(heir, []).append(drop.id)
             else:
@@ -94,7 +104,9 @@ class _Decider:
         return None
 
     def _consumed(self, keep: Keep) -> tuple[int, ...]:
-        """An offer that is accepted whole gives way to the acceptance."""
+        """An offer that is accepted whole gives way to the acceptance, and an artifact to its amendment."""
+        if keep.amends is not None:
+            return (keep.amends,)
         offer = self.before.get(keep.accepts) if keep.accepts is not None else None
         return (offer.id,) if offer and offer.text == keep.text and not offer.pinned else ()
 
@@ -131,7 +143,7 @@ class _Decider:
         if not words.strip():
             self.draft.refuse("a settled item goes only on the user's word", old.id)
         elif old.waiting or not self.meaning.is_defended(old):
-            self.draft.apply(Retire(old.id, "withdrawn by the user"))
+            self.draft.apply(Retire(old.id, WITHDRAWN))
         elif request := self._item(Keep("open_threads", words, spans=drop.spans)):
             # "Use X instead" both withdraws and asks: once confirmed, it must not leave the question open.
             self._wait(request, Waiting("" if self.meaning.withdraws(words) else old.field, (old.id,)))
@@ -143,7 +155,7 @@ class _Decider:
             self.draft.refuse("a change named an item that does not exist")
         holder = self.draft.holder(item)
         old = self.live((*([holder.id] if holder else ()), *(it for it in replaces if it in self.before)))
-        if (twin := self._twin(item)) and not _outranks(item, twin):
+        if (twin := self._twin(item)) and not self._outranks(item, twin):
             old = [it for it in old if it is not twin]
             if not old:
                 return
@@ -219,7 +231,7 @@ class _Decider:
             return
         if not change.field:
             for it in (*old, item):
-                self.draft.apply(Retire(it.id, "withdrawn by the user"))
+                self.draft.apply(Retire(it.id, WITHDRAWN))
         elif not self._admit(winner, [*old, item]):
             return
         self.won.append(item)
@@ -241,20 +253,28 @@ class _Decider:
         others = (it for it in self.draft.namesakes(item) if not {it.field, item.field} & set(HEADER_FIELDS))
         return self.draft.twin(item) or next(others, None)
 
+    def _outranks(self, item: Item, twin: Item) -> bool:
+        """What is said again comes back from the shelf, though the assistant's word does not displace the user's."""
+        comes_back = twin.id in self.draft.shelved and (twin.field, twin.sources[-1].speaker) == (
+            item.field,
+            item.sources[-1].speaker,
+        )
+        return (comes_back and item.value > 0) or _outranks(item, twin)
+
     def _admit(self, item: Item, old: list[Item]) -> bool:
         """Add `item` in place of `old`, unless it is there already or can never fit."""
         twin = self._twin(item)
         if twin and twin not in old:
-            if not _outranks(item, twin):
+            if not self._outranks(item, twin):
                 for it in old:
-                    self.draft.apply(Retire(it.id, f"superseded by item {twin.id}"))
+                    self.draft.apply(Retire(it.id, f"{SUPERSEDED}{twin.id}"))
                 return True
             old = [*old, twin]
         elif not old and _is_paraphrase(item):
             alike = [
                 it
                 for it in self.draft.items.values()
-                if it.expires is None and self.meaning.rewords(item.text, it.text)
+                if it.expires is None and it.id not in self.draft.shelved and self.meaning.rewords(item.text, it.text)
             ]
             if any(self.meaning.covers(it.text, item.text) for it in alike):
                 return True
@@ -266,9 +286,13 @@ class _Decider:
         return True
 
     def _fits(self, item: Item) -> bool:
+        """With recall, an item that is too large for the state is still admitted: it is evicted to the shelf."""
         limit = self.state.settings.budget
         if item.field not in HEADER_FIELDS:
-            return self.counter.count_line(entry(item, self.state.settings.layout)) <= limit - self._reserved
+            return (
+                bool(self.state.settings.recall)
+                or self.counter.count_line(entry(item, self.state.settings.layout)) <= limit - self._reserved
+            )
         items = (*(it for it in self.draft.items.values() if it.field != item.field), item)
         return budget.reserved(replace(self.draft.state(), items=items), self.counter) <= limit
 

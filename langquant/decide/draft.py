@@ -1,20 +1,23 @@
 """An event in the making. Every operation passes through `evolve`'s own ledger, so the two cannot disagree."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from langquant.events import Add, Event, Ledger, Op, Refusal, Replace, Retire
+from langquant.events import SUPERSEDED, Add, Event, Ledger, Op, Refusal, Replace, Retire
 from langquant.scaffold import stamp
-from langquant.state import HEADER_FIELDS, Item, State
+from langquant.state import HEADER_FIELDS, Item, State, with_items
 from langquant.text import canonical
 from langquant.tokens import Counter
 
 
 class Draft:
-    def __init__(self, state: State, turn: int) -> None:
-        self.ledger = Ledger(state)
+    """`shelved` are items from the shelf. Operations may name them, but they are no part of the state that results."""
+
+    def __init__(self, state: State, turn: int, shelved: Sequence[Item] = ()) -> None:
+        self.ledger = Ledger(with_items(state, shelved))
+        self.shelved = frozenset(item.id for item in shelved)
         self.ledger.turn = turn
         self.ops: list[Op] = []
         self.refused: list[Refusal] = []
@@ -24,7 +27,10 @@ class Draft:
         return self.ledger.items
 
     def state(self) -> State:
-        return self.ledger.state()
+        state = self.ledger.state()
+        if not self.shelved:
+            return state
+        return replace(state, items=tuple(item for item in state.items if item.id not in self.shelved))
 
     def event(self, counter: Counter) -> Event:
         scaffold = stamp(self.state(), counter)
@@ -68,7 +74,7 @@ class Draft:
         item = replace(item, id=self.ledger.next_id, root=(old[0].root or old[0].id) if old else None)
         self.apply(Replace(old[0].id, item) if old else Add(item))
         for other in old[1:]:
-            self.apply(Retire(other.id, f"superseded by item {item.id}"))
+            self.apply(Retire(other.id, f"{SUPERSEDED}{item.id}"))
         return item
 
 

@@ -9,7 +9,7 @@ from rapidfuzz import fuzz, process
 from langquant.decide import budget
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
-from langquant.events import Event, Pin, Retire, Set, Unpin
+from langquant.events import BY_HAND, Event, Pin, Retire, Set, Unpin
 from langquant.scaffold import entry
 from langquant.state import HEADER_FIELDS, Item, Settings, Source, State
 from langquant.statefile import Document, document_of, empty
@@ -65,7 +65,7 @@ def add(draft: Draft, field: str, text: str, counter: Counter) -> None:
 
 
 def drop(draft: Draft, item_id: int) -> None:
-    draft.apply(Retire(_live(draft, item_id).id, "by hand"))
+    draft.apply(Retire(_live(draft, item_id).id, BY_HAND))
 
 
 def pin(draft: Draft, item_id: int) -> None:
@@ -94,7 +94,7 @@ def configure(draft: Draft, header: dict[str, str], constraints: Sequence[str]) 
 def load(draft: Draft, document: Document) -> None:
     """Make the state the one in `document`. Offers from the last reply belong to the state that goes."""
     for item in [item for item in draft.items.values() if item.expires is not None]:
-        draft.apply(Retire(item.id, "by hand"))
+        draft.apply(Retire(item.id, BY_HAND))
     assign(draft, document)
 
 
@@ -143,7 +143,7 @@ def _assign_field(draft: Draft, field: str, entries: list[tuple[str, str]]) -> N
             draft.admit(item, [old.id] if old else [])
     for item in going:
         if item.id in draft.items:
-            draft.apply(Retire(item.id, "by hand"))
+            draft.apply(Retire(item.id, BY_HAND))
 
 
 def _predecessor(item: Item, going: list[Item]) -> Item | None:

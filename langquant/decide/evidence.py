@@ -39,10 +39,16 @@ class Evidence:
         """The item that `keep` asks for, with the sources that the exchange bears out."""
         if len(keep.text) + len(keep.term) > _MAX_CHARACTERS_A_TOKEN * self.state.settings.budget:
             return Refusal("an item was larger than the budget")
-        expires = self.state.turn + 1 + keep.lifetime if keep.lifetime and keep.field not in HEADER_FIELDS else None
+        expires = (
+            self.state.turn + 1 + keep.lifetime
+            if keep.lifetime is not None and keep.field not in HEADER_FIELDS
+            else None
+        )
         item = Item(0, keep.field, keep.text, (), keep.value, term=keep.term, expires=expires)
         if keep.accepts is not None:
             return self._accepted(keep, item)
+        if keep.amends is not None:
+            return self._amended(keep, item)
         source = self._attribute(keep)
         if source is None:
             return Refusal("an item's text was not what its spans say")
@@ -65,6 +71,15 @@ class Evidence:
             return Refusal("the user did not accept it", offer.id)
         sources = (_narrowed(offer, keep.text), self.source("user", keep.spans))
         return replace(item, sources=sources, day=offer.day if self.meaning.has_relative_date(keep.text) else "")
+
+    def _amended(self, keep: Keep, item: Item) -> Item | Refusal:
+        old = next((it for it in self.state.items if it.id == keep.amends), None)
+        pieces = self.quote(keep.speaker, keep.spans)
+        if old is None or not old.field == keep.field == "artifacts" or pieces is None:
+            return Refusal("only an artifact can be amended, and only by words of the exchange")
+        if not _lines(keep.text) <= _lines("\n".join((old.text, *pieces))):
+            return Refusal("an amended artifact had a line that nobody wrote", old.id)
+        return replace(item, sources=(self.source(keep.speaker) if pieces else replace(old.sources[0], spans=()),))
 
     def _offer(self, keep: Keep) -> Item | None:
         """The item of the last reply that a settled `keep` paraphrases, if the user has just accepted something."""
@@ -117,6 +132,10 @@ def _narrowed(offer: Item, text: str) -> Source:
         return replace(source, spans=())
     start = source.spans[0][0] + offer.text.index(text)
     return replace(source, spans=((start, start + len(text)),))
+
+
+def _lines(text: str) -> set[str]:
+    return {line.strip() for line in text.splitlines() if line.strip()}
 
 
 def _spells(text: str, pieces: list[str]) -> bool:

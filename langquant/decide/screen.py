@@ -58,8 +58,8 @@ def _fault(change: Keep | Drop, state: State) -> str:
         return "an item must have a term if it is vocabulary, and none otherwise"
     if not math.isfinite(change.value):
         return "an item's value was not a finite number"
-    if change.lifetime is not None and change.lifetime < 1:
-        return "an item's lifetime was under one turn"
+    if change.lifetime is not None and change.lifetime < 0:
+        return "an item's lifetime was negative"
     return ""
 
 

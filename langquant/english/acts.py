@@ -1,9 +1,8 @@
 """What a piece of text does: asks, accepts, refuses, insists, withdraws. Every test takes time linear in the text."""
 
-import itertools
 import re
 
-from langquant.state import Span
+from langquant.english.sentences import spans
 
 
 def cues(pattern: str) -> re.Pattern[str]:
@@ -12,7 +11,6 @@ def cues(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![A-Za-z])(?:{choices})(?![A-Za-z])", re.IGNORECASE)
 
 
-_SENTENCE_END = re.compile(r"(?<=[.!?؟])[\"'”’)]?\s+|(?<=[。！？])|\n")
 _LEAD_IN = r"^\W{0,4}(?:(?:and|but|so|ok|okay|well|wait|also|actually|hmm|oh|then|no|great)\W{1,3}){0,3}"
 
 # People often leave the question mark out. "Do not ..." and "When in doubt, ..." are orders, so word order decides.
@@ -32,7 +30,7 @@ _DENIAL_OF_THE_PAST = cues(r"""
     there (?:is|was) no (?:such )?(?:decision|agreement)
 """)
 _ACCEPTANCE = cues(rf"""
-    {_LEAD_IN}(?:yes|yeah|yep|yup|sure|ok|okay|alright|agreed|deal|perfect|great|correct|exactly|absolutely|fine)
+    {_LEAD_IN}(?:yes|yeah?|ya|yep|yup|sure|ok|okay|alright|agreed|deal|perfect|great|correct|exactly|absolutely|fine)
     (?:sounds?|looks?|seems?|that's|that is|that'll be|that would be) (?:\w+ )?(?:good|great|fine|perfect|right|nice)
     (?:that|this|it) (?:works|will work|will do|would work|suits me)|works for me|go ahead|go for it|i agree|lgtm
     (?:do|use|take|pick|choose|book|try|like|love|want|prefer) (?:that|it|this one|those|your \w+)|go(?:ing)? with
@@ -107,6 +105,22 @@ _NEGATION = cues(r"""
 """)
 _CLAUSE_END = re.compile(r"[,;:!?\n]|\.(?!\w)| but | and (?=use|keep)")
 
+_ORDER = "add|put|make|write|draft|use|list|print|fix|change|turn|do|redo|send|update|translate|read|type|include|check"
+_WANTS = cues(rf"""
+    (?:what(?! an? )|which(?! is| was)|who|where|how(?! \w+ (?:it|that|they|you))|why)s?|^when|remind me
+    (?:give|show|tell|get) me|go back|should|need|(?:^(?:ok |now |also |and |just )*|[,.] )(?:{_ORDER})
+""")
+_ABOUT_THE_LISTENER = cues(r"(?:do|are|have|did|were) you|your|you been|ever")
+_ABOUT_THE_TALK = cues(r"""
+    i|we|my|our|me|sa(?:y|id)|wr[io]te|suggest\w*|recommend\w*|g[ia]ve|mention\w*|remember|know|mean|call|cho+se|use
+    list|code|draft|version|review|plan|answer
+""")
+_THE_PAST = cues(r"""
+    earlier|before(?=\W*$| (?:i|we|you|it|that|the) )|previous(?:ly)?|original(?:ly)?|initial(?:ly)?|former(?:ly)?
+    at first|used to|old(?:er)?|revert|(?:go|going|put|change|switch|roll|bring) (?:\w+ ){0,3}back|undo
+    first (?:\w+ )?(?:version|draft|attempt|try|time)|(?:my|your|the) first|chang(?:e|ed) (?:\w+ )?from
+""")
+
 _DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _UNIT = r"(?:minute|hour|day|night|week|weekend|fortnight|month|quarter|year)"
 _RELATIVE_DATE = cues(rf"""
@@ -117,13 +131,6 @@ _RELATIVE_DATE = cues(rf"""
 _RELATIVE_DATE_UNSPACED = re.compile(
     "[今明昨后前]天|[今明昨]日|[下上本这]个?(?:周|星期|月)|[今明去来]年|[来先今][週月]"
 )
-
-
-def sentences(text: str) -> list[Span]:
-    """Where the sentences and lines are. The split is coarse: it only has to tell asking from telling."""
-    cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
-    pieces = ((start, text[start:end]) for start, end in itertools.pairwise(cuts))
-    return [(at + len(piece) - len(piece.lstrip()), at + len(piece.rstrip())) for at, piece in pieces if piece.strip()]
 
 
 def is_question(sentence: str) -> bool:
@@ -190,12 +197,25 @@ def negated_part(text: str) -> str:
     return _governed(_NEGATION, text)
 
 
+def asks_about_the_past(text: str) -> bool:
+    """The text asks how things were, or to have them so again: "the original date", "go back to the first draft"."""
+    return bool(_THE_PAST.search(text)) and only_asks(text)
+
+
+def only_asks(text: str) -> bool:
+    """Much of the text is questions and requests. News is neither, and nor is "How have you been?"."""
+    said = [text[start:end] for start, end in spans(text)]
+    asking = (it for it in said if is_question(it) or is_request(it) or _WANTS.search(it))
+    wanted = (it for it in asking if _ABOUT_THE_TALK.search(it) or not _ABOUT_THE_LISTENER.search(it))
+    return sum(map(len, wanted)) * 3 >= sum(map(len, said))
+
+
 def has_relative_date(text: str) -> bool:
     return bool(_RELATIVE_DATE.search(text) or _RELATIVE_DATE_UNSPACED.search(text))
 
 
 def _told(text: str) -> list[str]:
-    found = (text[start:end] for start, end in sentences(text))
+    found = (text[start:end] for start, end in spans(text))
     return [sentence for sentence in found if not is_question(sentence) or is_request(sentence)]
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable
 
-from langquant.english import acts
+from langquant.english import acts, sentences
 from langquant.english.words import content, marked, share
 from langquant.state import GUARDED_FIELDS, SETTLED_FIELDS, Exchange, Item, Span, State
 
@@ -54,7 +54,7 @@ class EnglishMeaning:
     @functools.cached_property
     def statements(self) -> list[Span]:
         message = self.exchange.user
-        return [(start, end) for start, end in acts.sentences(message) if acts.can_settle(message[start:end])]
+        return [(start, end) for start, end in sentences.spans(message) if acts.can_settle(message[start:end])]
 
     @functools.cached_property
     def told(self) -> str:

@@ -19,8 +19,8 @@ MAX_PROSE = 400
 _WRAPPED = 50
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
-_FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
-_MARKER = re.compile(r"([ \t]*)(?:#{1,6} )?(?:[-*+•–]|(?:\*\*)?\(?(\d{1,3}|[a-hA-H])[.)])[ \t]+(?:\[[ xX]\] )?(?=\S)")
+FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
+MARKER = re.compile(r"([ \t]*)(?:#{1,6} )?(?:[-*+•–]|(?:\*\*)?\(?(\d{1,3}|[a-hA-H])[.)])[ \t]+(?:\[[ xX]\] )?(?=\S)")
 _HEADING = re.compile(r"#{1,6} +(?=\S)|(?=\*\*[^*]{1,80}\*\*:?\s*$)")
 # A line written by or for a machine: source code, a log, a traceback, a table, JSON.
 _MACHINE = re.compile(
@@ -29,7 +29,8 @@ _MACHINE = re.compile(
       | (?:def|class|import|from|fn|func|function|const|let|var|return|package|\#include)\ [^ ]+
         (?:$|.{0,200}[(=:;{]|\ import)
       | (?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SELECT|FROM|WHERE|Traceback)\b | [\w.]{0,80}(?:Error|Exception):
-      | [\w.\[\]"'-]{1,80}\ ?=\ ?\S | [\w-]{1,40}:$ | @\w | [^ ,]{1,80},[^ ] | .{0,200}[;{}]$""",
+      | [\w.\[\]"'-]{1,80}\ ?=\ ?\S | [\w-]{1,40}:$ | @\w | [^;]{0,80};\S[^;]{0,80};\S
+      | [^ ,]{1,80},[^ ] | .{0,200}[;{}]$""",
     re.VERBOSE,
 )
 _STOP = re.compile(
@@ -74,7 +75,7 @@ def split(text: str) -> list[Piece]:
         if (block := _block_end(lines, at)) is not None:
             last = block
             pieces.append(_piece(text, start, _end(lines[last]), "code"))
-        elif marker := _MARKER.match(line):
+        elif marker := MARKER.match(line):
             last = _paragraph_end(lines, at)
             nested = number > 0 and (len(marker[1]) > 1 or (numbered and not marker[2]))
             if not nested:
@@ -92,6 +93,11 @@ def split(text: str) -> list[Piece]:
             number = 0
         at = last + 1
     return [piece for piece in pieces if _WORD.search(piece.text)]
+
+
+def spans(text: str) -> list[Span]:
+    """Where the sentences of `text` are. A block of code counts as one."""
+    return [part.span for piece in split(text) for part in ([piece] if piece.kind == "code" else sentences(piece))]
 
 
 def sentences(piece: Piece) -> Iterator[Piece]:
@@ -140,15 +146,15 @@ def _long_item(item: Piece) -> Iterator[Piece]:
 def _block_end(lines: list[tuple[int, str]], at: int) -> int | None:
     """The last line of the block of code that opens at line `at`, if one does. An open fence runs to the end."""
     line = lines[at][1]
-    if fence := _FENCE.match(line):
+    if fence := FENCE.match(line):
         closing = (n for n in range(at + 1, len(lines)) if _closes(lines[n][1].strip(), fence[1]))
         return next(closing, len(lines) - 1)
-    if not _MACHINE.match(line) or _MARKER.match(line):
+    if not _MACHINE.match(line) or MARKER.match(line):
         return None
     last = at
     for n in range(at + 1, len(lines)):
         later = lines[n][1]
-        if n - last > 3 or _FENCE.match(later) or (later and (not _MACHINE.match(later) or _listed(later, last == at))):
+        if n - last > 3 or FENCE.match(later) or (later and (not _MACHINE.match(later) or _listed(later, last == at))):
             break
         if later:
             last = n
@@ -157,7 +163,7 @@ def _block_end(lines: list[tuple[int, str]], at: int) -> int | None:
 
 def _listed(line: str, second: bool) -> bool:
     """An indented list under one line of text is a list, though deeper in a block it is YAML or a diff."""
-    return second and _MARKER.match(line) is not None
+    return second and MARKER.match(line) is not None
 
 
 def _closes(line: str, fence: str) -> bool:
@@ -168,7 +174,7 @@ def _paragraph_end(lines: list[tuple[int, str]], at: int) -> int:
     while at + 1 < len(lines):
         line, following = lines[at][1], lines[at + 1][1]
         wrapped = len(line) >= _WRAPPED and (line[-1].isalnum() or line[-1] == ",") and following.lstrip()[:1].islower()
-        if not wrapped or _MARKER.match(following):
+        if not wrapped or MARKER.match(following):
             break
         at += 1
     return at

@@ -2,17 +2,18 @@
 
 import functools
 import re
+from collections.abc import Hashable
 
 # Scripts that put no spaces around words or their particles: Thai, Lao, Burmese, Khmer, kana, Han and Hangul.
-_UNSPACED = (
+UNSPACED = (
     "\u0e01-\u0eff\u1000-\u1049\u1780-\u17d3\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff"
     "\U00020000-\U0003134f"
 )
 # Accents, vowel signs and points are part of a word, but `\w` leaves them out.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])"
+_LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"
 # Punctuation before a digit stays inside the word, so that GPT-4, 17:30 and 1,500 are one word each.
-_WORD = re.compile(rf"([{_UNSPACED}]+)|({_LETTER}+(?:[.:,/-]\d{_LETTER}*|['’][A-Za-z]{{1,2}}\b)*)")
+_WORD = re.compile(rf"([{UNSPACED}]+)|({_LETTER}+(?:[.:,/-]\d{_LETTER}*|['’][A-Za-z]{{1,2}}\b)*)")
 
 #: Words that say nothing of a text's subject. Negations are among them: `acts.negates` reads those.
 STOP_WORDS = frozenset(
@@ -74,7 +75,7 @@ def marked(text: str) -> frozenset[str]:
     return _content(" ".join(found))
 
 
-def share(part: frozenset[str], whole: frozenset[str]) -> float:
+def share(part: frozenset[Hashable], whole: frozenset[Hashable]) -> float:
     """How much of `part` is in `whole`, from 0 to 1. Nothing is no part of anything."""
     return len(part & whole) / len(part) if part else 0.0
 

@@ -1,17 +1,22 @@
-"""Opens the models and the counter that a session's settings name, and sizes their windows."""
+"""Opens the models, the counter and the encoder that a session's settings name, and sizes their windows."""
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from langquant.downloads import Progress
-from langquant.errors import LangQuantError, MissingModelError
+from langquant.errors import LangQuantError, MissingModelError, ModelError
 from langquant.models import is_ollama, open_model
 from langquant.models.base import Endpoints as Endpoints
 from langquant.models.base import Model
 from langquant.state import ESTIMATE, Settings
 from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
+
+if TYPE_CHECKING:
+    from langquant.models.encoder import Encoder
 
 #: A window is sized to hold this many tokens of message and reply beside a full scaffold.
 ROOM_WANTED = 6144
@@ -39,6 +44,8 @@ class Equipment:
         self._models: dict[tuple[str, int], Model] = {}
         self._counters: dict[str, Counter] = {}
         self._own_counters: dict[Model, Counter] = {}
+        #: Why recall goes by words alone, though the updater asks for meaning too.
+        self.no_encoder: ModelError | None = None
 
     def chat_model(self, settings: Settings) -> Model:
         return self._open(settings.model, window_wanted(settings))
@@ -58,6 +65,20 @@ class Equipment:
                     found = named_counter(settings.tokenizer)
             self._counters[settings.counter] = found or ESTIMATOR
         return self._counters[settings.counter]
+
+    def encoder(self, settings: Settings) -> "Encoder | None":
+        """What recall searches by meaning with. `rules` and `none` promise no download, and so have nothing."""
+        return None if settings.updater in ("rules", "none") else self._encoder
+
+    @functools.cached_property
+    def _encoder(self) -> "Encoder | None":
+        from langquant.models.encoder import MiniLM
+
+        try:
+            return MiniLM(self.progress)
+        except ModelError as error:
+            self.no_encoder = error
+            return None
 
     def fitted(self, settings: Settings) -> Settings:
         """`settings` after meeting the chat model: with its tokenizer, its window and a budget that fits it."""

@@ -22,13 +22,14 @@ from langquant.errors import LangQuantError
 from langquant.events import Event, Ledger
 from langquant.models.base import Ending, Model, Request
 from langquant.models.equipment import Equipment
+from langquant.recall import Recall
 from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.history import Version, describe
 from langquant.session.timeline import Notify, Timeline
 from langquant.session.transcript import Pending as Pending
 from langquant.settings import chosen
-from langquant.state import Exchange, Settings, State
+from langquant.state import Exchange, Settings, Shelved, State
 from langquant.statefile import Document
 from langquant.text import storable
 from langquant.tokens import Counter
@@ -48,6 +49,8 @@ class Asked(Struct, frozen=True):
 
     message: MessageRow
     request: Request
+    #: The ids of the shelved items in the request.
+    recalled: tuple[int, ...]
     #: By `time.perf_counter`.
     started: float
 
@@ -58,6 +61,7 @@ class Conversation:
         self.equipment = equipment
         self.notify = notify
         self.timeline = Timeline(store.log, name, notify)
+        self.recall = Recall(lambda: self.timeline.shelf, equipment.encoder)
         #: Until the session is stored, its defaults follow from all that has been chosen.
         self._first_choices: dict[str, Any] = {}
 
@@ -152,7 +156,7 @@ class Conversation:
 
     def request(self, message: str) -> Request:
         self.connect()
-        return turn.reply_request(self.state, message, self.counter)
+        return turn.reply_request(self.state, message, self.counter, self._recalled(message))
 
     def prepare(self, message: str, *, sync: bool = True, load: Callable[[], None] | None = None) -> Asked:
         """Store the message, and make the request for its reply. Send that to `model`, then `finish` or `abandon`.
@@ -170,14 +174,15 @@ class Conversation:
             if load:
                 load()
             self._meet_model()
-            request = turn.reply_request(self.state, message, self.counter)
+            recalled = self._recalled(message)
+            request = turn.reply_request(self.state, message, self.counter, recalled)
         finally:
             # Also when it cannot be sent: the transcript is where a long message is found again.
             self._start()
             version = self.timeline.head.row.version
             row = MessageRow(self.timeline.id, new_id(), version, now(), day, "user", message, "whole")
             self.store.transcript.write([row])
-        return Asked(row, request, time.perf_counter())
+        return Asked(row, request, tuple(it.item.id for it in recalled), time.perf_counter())
 
     def finish(self, asked: Asked, text: str, ending: Ending) -> Pending:
         """Store a whole reply. Show its last character only afterwards, so that a reply shown whole is never lost."""
@@ -185,7 +190,7 @@ class Conversation:
         self._record_reply(asked, text, ending)
         if ending.cut:
             self.notify(f"The reply was cut off at {ending.answer_tokens or asked.request.max_tokens} tokens.")
-        return Pending(asked.message.exchange, Exchange(asked.message.content, text, asked.message.day))
+        return Pending(asked.message.exchange, Exchange(asked.message.content, text, asked.message.day), asked.recalled)
 
     def abandon(self, asked: Asked, text: str) -> None:
         """Store what came of a reply that broke off. No update follows it."""
@@ -219,7 +224,8 @@ class Conversation:
         tools = turn.ModelTools(
             self.counter, functools.partial(self.equipment.state_model, settings), settings.seed, stop
         )
-        return turn.update(state, pending.exchange, updater, self.counter, tools)
+        consulted = self.recall.for_update(state, pending.exchange, self.counter, pending.recalled)
+        return turn.update(state, pending.exchange, updater, self.counter, tools, consulted)
 
     def conclude(self, pending: Pending, origin: str, update: turn.Update) -> Version:
         update = replace(update, event=replace(update.event, exchange=pending.id))
@@ -260,6 +266,9 @@ class Conversation:
     def close(self) -> None:
         self.equipment.close()
         self.store.close()
+
+    def _recalled(self, message: str) -> tuple[Shelved, ...]:
+        return self.recall.for_message(self.state, message, self.counter)
 
     def _edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
         self.begin()

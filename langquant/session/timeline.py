@@ -1,4 +1,4 @@
-"""A place in one session's history, and the state there. This module never reads the transcript."""
+"""A place in one session's history, and the state and the shelf there. This module never reads the transcript."""
 
 import re
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from langquant import scaffold
 from langquant.errors import LangQuantError
 from langquant.events import Event, evolve
+from langquant.recall import Shelf
 from langquant.session.codec import Entry, batch, event_of, state_at
 from langquant.state import State
 from langquant.text import printable
@@ -53,6 +54,7 @@ class Timeline:
         self.notify = notify
         self.id = new_id()
         self._state: State | None = State()
+        self._shelf: Shelf | None = None
         self._head: Head | None = None
         self._adopt_stored()
 
@@ -66,6 +68,15 @@ class Timeline:
     @state.setter
     def state(self, state: State) -> None:
         self._state = state
+
+    @property
+    def shelf(self) -> Shelf:
+        """Loaded when first wanted. A session without recall needs it only for `search` and `restore`."""
+        if self._head is None:
+            return Shelf()
+        if self._shelf is None:
+            self._shelf = Shelf(map(event_of, self.log.line(self._head.row)))
+        return self._shelf
 
     @property
     def started(self) -> bool:
@@ -90,6 +101,8 @@ class Timeline:
         kind: MoveKind = "turn" if event.exchange and origin != "retry" else "edit"
         self._head = self.log.append(before, batch(self.state, [Entry(origin, event)]), kind)
         self.state = after
+        if self._shelf is not None:
+            self._shelf.apply(event)
         if self._head.branch != before.branch:
             why = f"Another writer has moved '{before.branch}'" if before.branch else "That was an old version"
             left = f" `diff {before.branch}` compares it with what was done there." if before.branch else ""
@@ -182,5 +195,5 @@ class Timeline:
 
     def _go(self, head: Head) -> None:
         if self._head is None or head.row != self._head.row:
-            self._state = None
+            self._state = self._shelf = None
         self._head = head

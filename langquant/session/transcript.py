@@ -31,6 +31,8 @@ class Pending(Struct, frozen=True):
 
     id: str
     exchange: Exchange
+    #: The ids of the shelved items that the message was sent with; None if the reply was not made just now.
+    recalled: tuple[int, ...] | None = None
 
 
 def messages(timeline: Timeline, transcript: Transcript) -> list[Message]:

@@ -12,6 +12,7 @@ ENTRY_POINT_GROUP = "langquant.updaters"
 
 _BUILTIN = {
     "rules": "rules:Rules",
+    "learned": "learned:Learned",
     "select": "select:Select",
     "generate": "generate:Generate",
     "generate-contrastive": "generate:GenerateContrastive",
@@ -23,7 +24,7 @@ BUILTIN = tuple(_BUILTIN)
 
 def needs_model(name: str) -> bool:
     """Whether the updater may call the state model, as any plug-in may."""
-    return name not in ("rules", "none")
+    return name not in ("rules", "learned", "none")
 
 
 def load_updater(name: str) -> Updater:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from langquant.english import acts
+from langquant.english import sentences
 from langquant.english.words import content
 from langquant.errors import ModelError
 from langquant.models.equipment import UPDATER_WINDOW
@@ -113,7 +113,7 @@ def uncut(text: str, limit: int) -> str:
         return ""
     if len(text) != limit or text.endswith((".", "。")):
         return text
-    whole = acts.sentences(text)[:-1]
+    whole = sentences.spans(text)[:-1]
     return text[: whole[-1][1]] if whole else ""
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from langquant.decide import budget
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
-from langquant.scaffold import entry, measure
+from langquant.scaffold import measure
 from langquant.state import Field, Item, Settings, Source, State
 from langquant.tokens import ESTIMATOR, Counter
 
@@ -81,11 +81,32 @@ def test_the_assistant_cannot_crowd_the_user_out():
     assert sum(item.sources[0].speaker == "user" for item in draft.items.values()) == 10
 
 
-def test_short_lived_items_keep_to_their_share_the_newest_first():
-    older, newer = (many(5, field, expires=20, turn=turn) for field, turn in (("facts", 8), ("open_threads", 9)))
-    kept = list(fitted([*older, *newer]).items.values())
-    assert sum(ESTIMATOR.count(entry(item, "journal")) for item in kept) <= 300 * budget.SHORT_LIVED_SHARE
-    assert [item.id for item in kept] == [6, 7, 8, 9]
+def test_the_last_exchange_stays_whole_though_it_is_worth_the_least():
+    last = [item("why?", turn=TURN, value=0), *many(3, speaker="assistant", turn=TURN, value=0)]
+    assert texts(fitted([*many(40), *last], batch=True))[-4:] == [each["text"] for each in last]
+
+
+def test_of_a_last_exchange_that_does_not_fit_the_question_and_the_end_stay():
+    reply = many(60, speaker="assistant", turn=TURN)
+    kept = texts(fitted([item("why?", turn=TURN), *reply], batch=True, recall=100))
+    assert kept == ["why?", *(each["text"] for each in reply[1 - len(kept) :])]
+
+
+def test_recall_keeps_its_room_but_lends_it_to_a_long_reply_and_to_pins():
+    assert measure(fitted(many(40), recall=100).state(), ESTIMATOR) <= 200
+    for needy in (many(18, speaker="assistant", turn=TURN), many(18, pinned=True)):
+        draft = fitted(needy, recall=100)
+        assert (draft.ops, measure(draft.state(), ESTIMATOR) > 200) == ([], True)
+
+
+def test_with_recall_a_batch_spares_the_start_of_the_scaffold():
+    items = [item(f"fact {n:03} and some words", value=1 + n / 100) for n in range(50)]
+    first_gone = {
+        recall: min(op.id for op in fitted(items, batch=True, budget=600 + recall, recall=recall).ops)
+        for recall in (0, 100)
+    }
+    assert first_gone[0] == 1
+    assert first_gone[100] > 8
 
 
 def test_pins_that_leave_no_room_are_refused():
@@ -110,9 +131,10 @@ def test_pins_that_leave_no_room_are_refused():
     st.sampled_from(["journal", "sections"]),
     st.booleans(),
     st.booleans(),
+    st.sampled_from([0, 30, 1000]),
 )
-def test_the_budget_always_holds(items, limit, layout, batch, additive):
+def test_the_budget_always_holds(items, limit, layout, batch, additive, recall):
     counter = Counter("thirds", lambda text: len(text) // 3 + 1, additive=additive)
-    draft = fitted(items, batch=batch, counter=counter, budget=limit, layout=layout)
+    draft = fitted(items, batch=batch, counter=counter, budget=limit, layout=layout, recall=recall)
     assert measure(draft.state(), counter) <= limit
     assert len({evict.id for evict in draft.ops if evict.reason}) == len(items) - len(draft.items)

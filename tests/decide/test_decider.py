@@ -36,7 +36,7 @@ def test_a_quotation_may_join_several_spans():
         Keep("launches", "The launch is on 3 May."),
         Keep("facts", " \n"),
         Keep("facts", "The launch", value=float("nan")),
-        Keep("facts", "The launch", lifetime=0),
+        Keep("facts", "The launch", lifetime=-1),
         Keep("facts", "The launch", term="launch"),
         Keep("vocabulary", "The launch"),
         Keep("vocabulary", "The launch is on 3 May.", spans=((13, 36),), term="doomsday"),

@@ -2,7 +2,7 @@ import re
 from collections import Counter
 
 import msgspec
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -34,6 +34,7 @@ def assert_valid(state):
 def test_the_generated_histories_reach_what_the_properties_are_about():
     reached = Counter()
 
+    @settings(max_examples=150)
     @given(strategies.histories())
     def count(history):
         _, events, last = history
@@ -51,7 +52,7 @@ def test_the_generated_histories_reach_what_the_properties_are_about():
 
     count()
     assert reached["empty"] <= reached["histories"] / 5, reached
-    assert min(reached["waiting"], reached["accepted"]) >= 4, reached
+    assert min(reached["waiting"], reached["accepted"]) >= reached["histories"] / 15, reached
     assert all(reached[it] for it in ("confirmed", "Replace", "Retire", "Evict", "Expire")), reached
 
 

@@ -48,7 +48,7 @@ def test_a_plug_in_is_a_class_an_instance_or_an_entry_point(name):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("rule", "rules, select, generate, generate-contrastive, summary, none, parrot"),
+        ("rule", "rules, learned, select, generate, generate-contrastive, summary, none, parrot"),
         ("window", "only as a control in `eval`"),
         ("no_such_module:X", "No module named 'no_such_module'"),
         ("parrot_plug_in:Missing", "no attribute 'Missing'"),

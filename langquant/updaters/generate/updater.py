@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec.structs import replace
-
-from langquant.english import acts
+from langquant.english import sentences
 from langquant.english.reader import ENGLISH
 from langquant.english.words import overlap
 from langquant.proposal import Keep, Proposal, Tools
@@ -48,7 +46,7 @@ _DECLARATION = re.compile(
 
 class Generate:
     name = "generate"
-    version = "1"
+    version = "2"
     contrastive = False
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
@@ -130,13 +128,20 @@ def _merge(delta: dict[str, Any], part: dict[str, Any], state: State) -> None:
 
 def _declared(message: str) -> Iterator[Keep]:
     """The sentences that the user labelled "Decision:" or "Rule:". A model's oversight must not lose one."""
-    for start, end in acts.sentences(message):
+    for start, end in sentences.spans(message):
         if (label := _DECLARATION.match(message, start, end)) and label.lastgroup:
             yield Keep(label.lastgroup, message[start:end], spans=((start, end),))
 
 
 def _offers(state: State, exchange: Exchange, tools: Tools) -> Iterator[Keep]:
-    """The reply's options and drafts as short-lived items, so that the next message can say "the second one"."""
+    """The reply's options and offers for one turn, so that the next message can say "the second one".
+
+    With recall, all that `rules` would keep stays for that turn, and is on the shelf afterwards.
+    """
     for change in Rules().propose(state, exchange, tools).changes:
-        if isinstance(change, Keep) and change.lifetime is not None and change.speaker == "assistant":
-            yield replace(change, replaces=())
+        if isinstance(change, Keep) and change.accepts is None and change.spans and not change.term:
+            offered = change.speaker == "assistant" and change.field == "open_threads"
+            if offered or state.settings.recall:
+                (start, end), field = change.spans[0], change.field if change.speaker == "assistant" else "facts"
+                text = exchange.said_by(change.speaker)[start:end]
+                yield Keep(field, text, change.speaker, change.spans, change.value, lifetime=1)

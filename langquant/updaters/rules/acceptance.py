@@ -13,12 +13,15 @@ from langquant.state import HEADER_FIELDS, Item
 from langquant.updaters.rules import compare
 from langquant.updaters.rules.cues import asks_for_others
 from langquant.updaters.rules.extract import offers
+from langquant.updaters.rules.extract.offers import Option
 from langquant.updaters.rules.index import Index, is_users
 from langquant.updaters.rules.supersede.find import summed_up
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: An answer opens a message, so only its first sentences are read as one.
 _OPENING = 3
+#: Options within a sentence are looked for in items of up to this many characters.
+_INLINE = 400
 #: An accepted offer is worth this much more than the same words said as a fact.
 _ACCEPTED = 1.5
 #: An offer without values is worth settling only if what is new in it is worth this much.
@@ -45,7 +48,12 @@ _TAKES_UP = cues(r"""
     (?:sounds?|looks?|seems?) (?:\w+ ){0,2}(?:good|great|fine|perfect|right|plan)
     (?:that|this|it)(?:'s| is| will be| would be|'ll be|'d be) (?:\w+ )?(?:fine|good|great|right|correct|ok|okay)
 """)
-_YES = cues(r"^\W*(?:yes|yeah|yep|yup|sure|ok|okay|correct|exactly|right|please)")
+_YES = cues(r"^\W*(?:yes|yeah?|ya|yep|yup|sure|ok|okay|correct|exactly|right|please)")
+_LIKES = cues(r"(?:love|like) (?:it|this|that)|^\W*(?:(?:ha)+\W+)?(?:yes|great|good|nice|lovely|brilliant)|much better")
+_TAKES_BOTH = cues("both")
+_RULES_OUT = cues(
+    r"(?:any\w*|all|everything) (?:but|except)|(?:is|'s) (?:\w+ )?(?:awful|bad|terrible|wrong|ugly|out)|too \w+"
+)
 _DECLINES = cues(r"^\W*(?:no,? thank(?:s| you)|not (?:that|this) one|not interested)")
 _RESERVES = cues(r"but|^no|except")
 _TAKES_ALL = cues(r"plan|steps|go ahead|all|those|them|do (?:it|that)")
@@ -75,8 +83,8 @@ def answers(index: Index, message: str) -> list[Keep | Drop]:
             return chosen
     last = [item for item in offered if index.age(item) == 0]
     if _DECLINES.match(pieces[0].text) or any(asks_for_others(piece.text) for piece in pieces):
-        return [Drop(item.id) for item in last if item.field == "open_threads" and item.expires is None]
-    return [*(_acceptance(index, offered, pieces) or _question_answered(last, pieces[0]))]
+        return [Drop(item.id, shelve=True) for item in last if item.field == "open_threads" and item.expires is None]
+    return [*(_acceptance(index, offered, pieces) or _approval(last, pieces) or _question_answered(last, pieces[0]))]
 
 
 def withdrawn(index: Index, piece: Piece) -> list[Drop]:
@@ -91,33 +99,75 @@ def withdrawn(index: Index, piece: Piece) -> list[Drop]:
 
 
 def _choice(offered: list[Item], piece: Piece) -> list[Keep | Drop]:
-    """The options that `piece` picks, by place or by name, become decisions; the others go."""
+    """The options that `piece` picks, by place or by name, become decisions, and their rivals go to the shelf.
+
+    A list of findings or steps has no rivals: it stays, and "fix 3" picks nothing.
+    """
     text = piece.text
     options = offers.latest_options(offered)
-    inline = next((item for item in reversed(offered) if " or " in item.text), None)
+    inline = next((item for item in reversed(offered) if " or " in item.text and len(item.text) <= _INLINE), None)
     if not (options or inline) or (acts.is_question(text) and not acts.is_request(text)) or _INQUIRES.search(text):
         return []
+    if _RULES_OUT.search(text):
+        return []
     wanted = text.replace(acts.negated_part(text), "") if acts.negates(text) else text
-    places = [_place(found) for found in _POINTER.finditer(clauses.trim(Piece(0, 0, wanted)).text)]
+    pointers = list(_POINTER.finditer(clauses.trim(Piece(0, 0, wanted)).text))
+    places = list(map(_place, pointers))
     if not options:
         # In a sentence, "the first" is a pointer only if the message says little else.
         if len(compare.telling(read(text)) - lexicon.VERBS) > 1:
             return []
         return _inline_choice(inline, piece, places[0]) if inline and len(places) == 1 else []
-    by_place = {offers.number(item.text) or n: item for n, item in reversed(list(enumerate(options, 1)))}
+    rivals = options[0].item.field == "open_threads"
+    both = not places and _TAKES_BOTH.search(text)
+    if not (
+        rivals
+        or both
+        or _CHOOSES.search(text)
+        or any(found["place"] for found in pointers)
+        or text.strip(" .").isdigit()
+    ):
+        return []
+    if both:
+        places = _recommended(offered, options)
+    by_place = {option.number or n: option for n, option in reversed(list(enumerate(options, 1)))}
     by_place |= {-1: options[-1]} | ({_MIDDLE: options[1]} if len(options) == 3 else {})
     chosen = [by_place[place] for place in dict.fromkeys(places) if place in by_place] or _named(options, text)
-    keeps = [_accepted(item, offers.unnumbered(item.text), piece) for item in chosen]
-    return [*keeps, *(Drop(item.id) for item in options)] if keeps else []
+    keeps = [_accepted(option.item, option.text, piece) for option in chosen]
+    lists = dict.fromkeys(option.item.id for option in options if rivals and keeps)
+    return [*keeps, *(Drop(item_id, shelve=True) for item_id in lists)]
 
 
-def _named(options: list[Item], text: str) -> list[Item]:
+def _recommended(offered: list[Item], options: list[Option]) -> list[int]:
+    """The places that "both of those" means: the only two, or the two that the reply went on to name."""
+    after = (item.text for item in offered if item.id > options[-1].item.id)
+    named = [int(digit) for text in after for digit in re.findall(r"\b[1-9]\b", text)]
+    return [1, 2] if len(options) == 2 else named if len(named) == 2 else []
+
+
+def _named(options: list[Option], text: str) -> list[Option]:
     """The one option that has every word of a choice such as "the leaky one, please"."""
     said = compare.telling(read(text)) - lexicon.VERBS
     if not said or acts.negates(text) or (read(text).has_verb and not _CHOOSES.search(text)):
         return []
-    matching = [item for item in options if said <= read(item.text).terms]
+    matching = [option for option in options if said <= read(option.text).terms]
     return matching if len(matching) == 1 else []
+
+
+def _approval(last: list[Item], pieces: list[Piece]) -> list[Keep]:
+    """ "Perfect", or "love it except the soup": what the last reply made is now the user's, and lasts as theirs."""
+    piece = pieces[0]
+    if (
+        acts.negates(piece.text)
+        or acts.is_question(piece.text)
+        or not (_takes_up(piece.text) or _LIKES.search(piece.text))
+    ):
+        return []
+    made = [item for item in last if item.field == "artifacts" and item.expires is None and not item.pinned]
+    return [
+        Keep(item.field, item.text, "user", (piece.span,), round(item.value * _ACCEPTED, 2), accepts=item.id)
+        for item in made
+    ]
 
 
 def _inline_choice(item: Item, piece: Piece, place: int) -> list[Keep | Drop]:
@@ -129,7 +179,7 @@ def _inline_choice(item: Item, piece: Piece, place: int) -> list[Keep | Drop]:
     place = 2 if place == _MIDDLE and len(options) == 3 else place
     if not -1 <= place <= len(options) or not place or not (option := options[place - (place > 0)]):
         return []
-    return [_accepted(item, option, piece), Drop(item.id)]
+    return [_accepted(item, option, piece), Drop(item.id, shelve=True)]
 
 
 def _place(found: re.Match[str]) -> int:
@@ -139,21 +189,31 @@ def _place(found: re.Match[str]) -> int:
     return _PLACES.get(said) or lexicon.NUMBER_WORDS.get(said) or sentences.ordinal(said)
 
 
-def _acceptance(index: Index, offered: list[Item], pieces: list[Piece]) -> list[Keep]:
+def _acceptance(index: Index, offered: list[Item], pieces: list[Piece]) -> list[Keep | Drop]:
     """A "yes" answers a question. A statement is taken up only in so many words: "ok" may just be listening."""
     opening = " ".join(piece.text for piece in pieces)
     explicit = next((piece for piece in pieces if _takes_up(piece.text)), None)
     if not (explicit or _YES.match(opening)) or acts.revises(opening) or _RESERVES.search(opening):
         return []
     steps = offers.latest_options(offered)
-    made = [it for it in offered if it.field == "open_threads" and it not in steps and offers.is_offer(it.text)]
+    made = [it for it in offered if it.field == "open_threads" and not offers.has_entries(it.text)]
+    made = [item for item in made if offers.is_offer(item.text)]
     made = [item for item in made if item.sources[0].turn == made[-1].sources[0].turn and " or " not in item.text]
     if any(offers.proposes(item.text) and read(item.text).values for item in made):
         made = [item for item in made if offers.proposes(item.text)]
-    plan = steps and index.age(steps[0]) == 0 and not any(read(item.text).values for item in made)
+    plan = (
+        steps
+        and index.age(steps[0].item) == 0
+        and "\n#" not in steps[0].item.text
+        and not any(read(item.text).values for item in made)
+    )
     asks_for_all = any(index.age(item) == 0 and _OFFERS_ALL.search(item.text) for item in made)
     if explicit and plan and (asks_for_all or _TAKES_ALL.search(opening)):
-        return [_accepted(item, item.text, explicit, "subgoals") for item in steps]
+        lists = dict.fromkeys(step.item.id for step in steps)
+        return [
+            *(_accepted(it.item, it.entry, explicit, "subgoals") for it in steps),
+            *(Drop(it, shelve=True) for it in lists),
+        ]
     asked = any(index.age(item) == 0 and (acts.is_question(item.text) or "onfirm" in item.text) for item in made)
     if not explicit and not (asked and acts.accepts(opening)):
         return []

@@ -27,6 +27,9 @@ _WISHES = cues(r"""
     (?:how|what) about|what if|looking for
 """)
 _WHAT_ABOUT = cues(r"^(?:how|what) about")
+_ASIDE = cues(
+    r"^\W*(?:(?:ok|oh|btw|also|sorry|totally|completely),? )*(?:unrelated|off.topic|random question|quick aside)"
+)
 _ADDS = cues(r"also|too|as well|another|additional|second|then|after that|afterwards|return(?:ing)?|back|both|plus")
 
 
@@ -56,6 +59,11 @@ def cue_of(index: Index, statement: str, context: str) -> Cue:
 
 def corrects(text: str) -> bool:
     return bool(_CORRECTS.search(text))
+
+
+def is_aside(message: str) -> bool:
+    """Whether the user says that the message has nothing to do with the work."""
+    return bool(_ASIDE.match(message))
 
 
 def is_wish(text: str) -> bool:

@@ -16,6 +16,12 @@ from langquant.state import Item, State
 
 #: About how many characters a token holds. The rules only size things with it: `budget.fit` does the counting.
 CHARACTERS_A_TOKEN = 3.5
+#: The same for code and figures, with the marks that the scaffold adds to each line.
+_DENSEST = 2.8
+#: Without recall, one item may take this share of the budget.
+_LARGEST_SHARE = 0.4
+#: However small the room, nothing shorter than this is cut.
+_LEAST_CUT = 400
 #: Items are indexed in runs of this many. Most turns only add to the end of the state, and find the rest indexed.
 _RUN = 16
 
@@ -43,6 +49,9 @@ class Index:
         self._runs = [_index(state.items[at : at + _RUN]) for at in reversed(range(0, len(state.items), _RUN))]
         #: About how many characters the whole budget holds.
         self.capacity = int(state.settings.budget * CHARACTERS_A_TOKEN)
+        #: Anything longer is cut into several items, so that each fits the room for recalled ones.
+        room = state.settings.recall_room or state.settings.budget * _LARGEST_SHARE
+        self.largest_item = max(int(room * _DENSEST), _LEAST_CUT)
 
     @functools.cached_property
     def was_asked(self) -> bool:

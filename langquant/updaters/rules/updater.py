@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from langquant.decide.budget import SHORT_LIVED_SHARE
 from langquant.english import acts
 from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
+from langquant.english.words import content
 from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
 from langquant.updaters.rules import acceptance, compare
-from langquant.updaters.rules.cues import Cue, cue_of
+from langquant.updaters.rules.cues import Cue, cue_of, is_aside
 from langquant.updaters.rules.extract import message, reply
 from langquant.updaters.rules.index import Candidate, Index, says
 from langquant.updaters.rules.supersede import find, partial
@@ -25,13 +25,17 @@ _LABEL = 10
 _BARE_CHOICE = 3
 #: What the user takes the trouble to correct matters, and the words of correction must not price it out.
 _CORRECTED = 1.3
+#: Of one message or reply, no more pieces than this are kept. `decide` reads twice as many changes.
+_MOST_PIECES = 900
+#: A question lasts if it has more content words than this that its answer lacks. It keeps this share of its worth.
+_SUBJECT, _ASKED = 2, 0.5
 #: The fields in which a part of an item takes the place of the whole.
 _NARROWED = ("facts", "goal")
 
 
 class Rules:
     name = "rules"
-    version = "1"
+    version = "2"
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
         found, drops = _consider(Index(state), exchange)
@@ -73,7 +77,7 @@ def _consider(index: Index, exchange: Exchange) -> tuple[list[Candidate], list[D
         drops.extend(gone)
         if gone or (any(a <= start < b for a, b in choices) and len(read(keep.text).terms) <= _BARE_CHOICE):
             stated[n] = Candidate(keep, False)
-    lasting = [n for n, candidate in enumerate(stated) if candidate.kept and not candidate.keep.lifetime]
+    lasting = [n for n, candidate in enumerate(stated) if candidate.kept and candidate.keep.lifetime is None]
     told = [read(keep.text) for keep in (*accepted, *(stated[n].keep for n in lasting))]
     replied = _within_capacity(index, reply.candidates(index, exchange, told))
     for n in lasting:
@@ -94,26 +98,52 @@ def _consider(index: Index, exchange: Exchange) -> tuple[list[Candidate], list[D
             keep, parts = _superseding(index, keep, found, told, replied)
             stated[n] = Candidate(keep, True)
             accepted.extend(part for part in parts if part.replaces or not acts.refuses(exchange.assistant))
+    if not any(drop.spans for drop in drops):
+        stated = _with_question(stated, replied, exchange.user)
+    else:
+        replied = _without_echoes(index, replied, drops)
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
+def _without_echoes(index: Index, replied: list[Candidate], drops: list[Drop]) -> list[Candidate]:
+    """ "I have forgotten that your number is 555-0142" must not keep what the user has just taken back."""
+    ids = {drop.id for drop in drops if drop.spans}
+    values = [value for item, old in index.entries() if item.id in ids for value in old.values]
+    return [Candidate(it.keep, it.kept and not any(says(read(it.keep.text), v) for v in values)) for it in replied]
+
+
 def _within_capacity(index: Index, found: list[Candidate]) -> list[Candidate]:
-    """Of more than the whole budget could hold, only the best is proposed, so that a huge message stays cheap."""
-    lasting, passing = index.capacity, int(index.capacity * SHORT_LIVED_SHARE)
+    """What the whole budget could not hold goes straight to the shelf, so that a huge message stays cheap."""
+    room = index.capacity
 
-    def claim(n: int) -> tuple[bool, float]:
+    def claim(n: int) -> tuple[bool, float, int]:
         keep = found[n].keep
-        # The options of a list are all worth the same, and so stay in their order.
-        size = 1 if keep.lifetime else len(keep.text) + _LABEL
-        return keep.field in (*HEADER_FIELDS, *SETTLED_FIELDS), keep.value / size
+        return keep.field in (*HEADER_FIELDS, *SETTLED_FIELDS), round(keep.value / (len(keep.text) + _LABEL), 3), n
 
-    for n in sorted((n for n, candidate in enumerate(found) if candidate.kept), key=claim, reverse=True):
+    for place, n in enumerate(sorted((n for n, each in enumerate(found) if each.kept), key=claim, reverse=True)):
         keep = found[n].keep
-        passing -= len(keep.text) + _LABEL if keep.lifetime else 0
-        lasting -= 0 if keep.lifetime else len(keep.text) + _LABEL
-        if (passing if keep.lifetime else lasting) < 0:
-            found[n] = Candidate(keep, False)
+        room -= len(keep.text) + _LABEL
+        if room < 0 and place:
+            found[n] = Candidate(replace(keep, lifetime=0), place < _MOST_PIECES)
     return found
+
+
+def _with_question(stated: list[Candidate], replied: list[Candidate], message: str) -> list[Candidate]:
+    """A reply needs what it answers, even a bare "why?". The question lasts if the answer does not say its subject."""
+    answer = [each.keep for each in replied if each.kept]
+    if answer and not any(each.kept for each in stated):
+        return [Candidate(replace(it.keep, field="facts", value=0, lifetime=1), True) for it in stated[-_BARE_CHOICE:]]
+    said = frozenset().union(*(content(keep.text) for keep in answer if keep.lifetime is None))
+
+    def revised(each: Candidate) -> Candidate:
+        keep = each.keep
+        if is_aside(message) and keep.field == "facts" and len(stated) == 1:
+            return Candidate(replace(keep, lifetime=1), each.kept)
+        if said and each.kept and keep.lifetime == 1 and len(content(keep.text) - said) > _SUBJECT:
+            return Candidate(replace(keep, lifetime=None, value=round(keep.value * _ASKED, 2)), True)
+        return each
+
+    return list(map(revised, stated))
 
 
 def _around(text: str, stated: list[Candidate], at: int) -> str:

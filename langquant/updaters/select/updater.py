@@ -15,6 +15,7 @@ from langquant.proposal import Drop, Keep, Proposal, Tools
 from langquant.state import GUARDED_FIELDS, Exchange, Item, State
 from langquant.text import canonical
 from langquant.updaters.rules import Rules, candidates, rivals
+from langquant.updaters.rules.extract.offers import latest_options
 from langquant.updaters.select.ballot import Ballot, Votes
 
 #: The most lines, notes and offers on one ballot. Reading the prompt is most of a call's time on a CPU.
@@ -54,13 +55,18 @@ def _lines(state: State, exchange: Exchange, base: Proposal) -> list[Keep]:
     spare = [found.keep for found in candidates(state, exchange) if not found.kept and found.keep.value > SMALL_TALK]
     seen = {canonical(item.text) for item in state.items if item.expires is None}
     # Options and offers must stay as they are for the next message to take up. The model is asked about them then.
-    seen |= {canonical(keep.text) for keep in proposed if keep.lifetime and keep.field == "open_threads"}
+    seen |= {canonical(keep.text) for keep in proposed if (keep.speaker, keep.field) == ("assistant", "open_threads")}
     lines = []
     for keep in (*proposed, *spare):
-        if keep.accepts is None and not keep.term and content(keep.text) and canonical(keep.text) not in seen:
+        if _is_line(keep) and canonical(keep.text) not in seen:
             seen.add(canonical(keep.text))
             lines.append(keep)
     return sorted(lines, key=lambda keep: (keep.speaker != "user", keep.spans))
+
+
+def _is_line(keep: Keep) -> bool:
+    """Whether it is a new piece of the exchange that says something."""
+    return keep.accepts is None and keep.amends is None and not keep.term and bool(keep.value and content(keep.text))
 
 
 def _ballots(state: State, lines: list[Keep], offers: tuple[Item, ...]) -> Iterator[Ballot]:
@@ -81,9 +87,12 @@ def _offers(state: State, exchange: Exchange, base: Proposal) -> tuple[Item, ...
     """What the last reply offered, if the user accepts something and `rules` cannot tell what."""
     if not acts.accepts(exchange.user) or any(isinstance(it, Keep) and it.accepts for it in base.changes):
         return ()
-    passing = (item for item in state.items if item.expires is not None and not item.term)
-    last = [item for item in passing if (item.sources[-1].speaker, item.sources[-1].turn) == ("assistant", state.turn)]
-    return tuple(last[:MAX_OFFERS])
+    last = [
+        item for item in state.items if (item.sources[-1].speaker, item.sources[-1].turn) == ("assistant", state.turn)
+    ]
+    options = [replace(option.item, text=option.text) for option in latest_options(last)]
+    offered = (item for item in last if item.field == "open_threads" or item.expires is not None)
+    return tuple(options or (item for item in offered if not item.term))[:MAX_OFFERS]
 
 
 def _notes(state: State, lines: list[Keep], limit: int) -> tuple[Item, ...]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from langquant.english import acts, values
+from langquant.english import sentences, values
 from langquant_replay.scoring.fidelity import says
 
 #: What makes two spellings one value: the kind, the key, and for a date the month.
@@ -65,10 +65,10 @@ class Holders:
 @functools.lru_cache(maxsize=16384)
 def _values(text: str) -> tuple[tuple[Identity, str, str], ...]:
     """Cached, because the branches of a comparison share their messages and most of their items."""
-    sentences = (text[start:end].strip() for start, end in acts.sentences(text[:_LONGEST_MESSAGE]))
+    said = (text[start:end].strip() for start, end in sentences.spans(text[:_LONGEST_MESSAGE]))
     return tuple(
         ((value.kind, value.key, value.unit if value.kind == "date" else ""), spelling, sentence)
-        for sentence in sentences
+        for sentence in said
         for value in values.find(sentence)
         if value.kind in _KINDS and (spelling := sentence[value.start : value.end].strip("`'\"‘’“” "))
     )

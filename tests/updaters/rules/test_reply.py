@@ -46,9 +46,9 @@ def test_an_option_can_be_picked_after_a_question_about_it():
     assert settled(talk(*turns, "OK, go with the second one.")) == "Sliding log"
 
 
-def test_options_that_nobody_picks_expire():
-    assert "bucket" in notes((ASK, NUMBERED))
-    assert "bucket" not in notes((ASK, NUMBERED), "ok", "ok", "ok")
+def test_options_stay_until_one_is_picked():
+    assert "bucket" in notes((ASK, NUMBERED), "ok", "ok", "ok")
+    assert "bucket" not in notes((ASK, NUMBERED), "The second one.")
 
 
 def test_options_are_picked_when_the_state_is_full():

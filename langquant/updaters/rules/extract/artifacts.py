@@ -1,45 +1,82 @@
-"""Code, logs and pasted files. A block is kept whole; of one too large for that, the lines that say the most."""
+"""Code, logs, tables and drafts. Each takes the place of its last version, and a long one is cut into several items."""
 
 import re
+from collections.abc import Iterator
 
 from langquant.english.sentences import MAX_PROSE, Piece
 from langquant.proposal import Keep
-from langquant.state import Speaker
+from langquant.state import Item, Span, Speaker
 from langquant.updaters.rules.index import CHARACTERS_A_TOKEN, Candidate, Index
+from langquant.updaters.rules.passages import parts
+from langquant.updaters.rules.supersede import versions
+from langquant.updaters.rules.supersede.code import defines
+from langquant.updaters.rules.supersede.versions import Change
 
-#: The share of the budget that one block may take.
-BLOCK_SHARE = 0.4
+#: A block that takes more than this share of the budget also has its most telling lines kept by themselves.
+_LARGE = 0.4
 #: What an artifact is worth for each token: about half of what a fact is.
-_WORTH_A_TOKEN = 0.03
-#: How many lines stand in for a block that is too large.
+_WORTH_A_TOKEN = 0.035
+#: How many lines stand in for a large block.
 _DIGEST_LINES = 8
 
-_DEFINES = re.compile(
-    r"^[ \t]{0,16}(?:(?:export|pub|async|default|static|public) ){0,3}"
-    r"(?:def|class|function|fn|func|struct|interface|enum|type|CREATE (?:TABLE|VIEW)) (\w+)",
-    re.MULTILINE,
-)
 _TROUBLE = re.compile(r"error|exception|fatal|fail|panic|denied|refused|timed? ?out|warn", re.IGNORECASE)
 _LINE = re.compile(r"\S[^\r\n]*")
 _VARYING = re.compile(r"\b[0-9a-f]{6,}\b|\d+")
 
 
-def artifact(index: Index, piece: Piece, speaker: Speaker, revises: tuple[int, ...] = ()) -> list[Candidate]:
-    """The candidates for a block. It replaces `revises`, and the blocks of which it defines every name anew."""
-    fits = len(piece.text) <= index.capacity * BLOCK_SHARE
-    value = max(1.0, _WORTH_A_TOKEN * len(piece.text) / CHARACTERS_A_TOKEN)
-    replaces = tuple(dict.fromkeys((*revises, *_redefined(index, piece.text, speaker))))
-    whole = Candidate(Keep("artifacts", piece.text, speaker, (piece.span,), value, replaces), fits)
-    if fits:
-        return [whole]
-    return [whole, *(Candidate(Keep("artifacts", line.text, speaker, (line.span,)), True) for line in _digest(piece))]
+def open_to_revision(index: Index) -> list[Item]:
+    """What the assistant wrote, and what the user pasted."""
+    lasting = (item for item in index.state.items if item.expires is None and not item.pinned)
+    return [
+        item
+        for item in lasting
+        if item.field == "artifacts" or (item.sources[-1].speaker == "assistant" and not item.waiting)
+    ]
 
 
-def _redefined(index: Index, text: str, speaker: Speaker) -> list[int]:
-    names = set(_DEFINES.findall(text))
-    blocks = (item for item in index.state.items if item.field == "artifacts" and not item.pinned)
-    own = (item for item in blocks if speaker == "user" or item.sources[-1].speaker == "assistant")
-    return [item.id for item in own if set() < set(_DEFINES.findall(item.text)) <= names] if names else []
+def pasted(index: Index, piece: Piece) -> list[Candidate]:
+    """A block in the user's message. Of a large one the state takes a digest, and the shelf takes all."""
+    change = versions.of_code(index, piece.text, open_to_revision(index), "")
+    # What is pasted may be only an excerpt, so it is never worked into another item.
+    change = Change(change.replaces)
+    if len(piece.text) <= index.capacity * _LARGE:
+        return list(kept(index, "artifacts", piece.text, piece.span, "user", change))
+    return [
+        *kept(index, "artifacts", piece.text, piece.span, "user", change, lifetime=0),
+        *digest(index, piece, "user"),
+    ]
+
+
+def digest(index: Index, piece: Piece, speaker: Speaker) -> list[Candidate]:
+    lines = _digest(piece) if len(piece.text) > index.capacity * _LARGE else ()
+    return [Candidate(Keep("artifacts", line.text, speaker, (line.span,)), True) for line in lines]
+
+
+def kept(
+    index: Index,
+    field: str,
+    text: str,
+    span: Span,
+    speaker: Speaker,
+    change: Change,
+    *,
+    share: float = 1,
+    lifetime: int | None = None,
+) -> Iterator[Candidate]:
+    """The items for `text`, and for what it leaves of earlier ones. It is worth `share` of an artifact as long."""
+
+    def value(text: str) -> float:
+        return round(share * _WORTH_A_TOKEN * len(text) / CHARACTERS_A_TOKEN, 3)
+
+    for item, rest in change.remains:
+        yield Candidate(Keep("artifacts", rest, speaker, (), value(rest), amends=item.id), True)
+    if change.host:
+        item, whole = change.host
+        yield Candidate(Keep("artifacts", whole, speaker, (span,), value(whole), amends=item.id), True)
+        return
+    for n, (part, at) in enumerate(parts(text, span[0], index.largest_item)):
+        replaces = () if n else change.replaces
+        yield Candidate(Keep(field, part, speaker, (at,), value(part), replaces, lifetime=lifetime), True)
 
 
 def _digest(piece: Piece) -> list[Piece]:
@@ -49,7 +86,7 @@ def _digest(piece: Piece) -> list[Piece]:
         if len(line[0]) <= MAX_PROSE and any(map(str.isalpha, line[0])) and not line[0].startswith(("```", "~~~")):
             shapes.setdefault(_VARYING.sub("0", line[0]), []).append(line)
     ranked = sorted(
-        shapes.values(), key=lambda like: (not _DEFINES.match(like[0][0]), not _TROUBLE.search(like[0][0]), len(like))
+        shapes.values(), key=lambda like: (not defines(like[0][0]), not _TROUBLE.search(like[0][0]), len(like))
     )
     chosen = sorted((like[0] for like in ranked[:_DIGEST_LINES]), key=lambda line: line.start())
     return [piece.part(line.start(), line.start() + len(line[0].rstrip())) for line in chosen]

@@ -10,9 +10,9 @@ from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
 from langquant.proposal import Keep
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS
-from langquant.updaters.rules import compare
+from langquant.updaters.rules import compare, fields
 from langquant.updaters.rules.cues import is_wish
-from langquant.updaters.rules.extract import artifacts, fields
+from langquant.updaters.rules.extract import artifacts
 from langquant.updaters.rules.index import Candidate, Index, is_users, says
 from langquant.updaters.rules.worth import FLOOR, worth
 
@@ -57,12 +57,12 @@ def candidates(index: Index, message: str) -> list[Candidate]:
             continue
         seen.add(piece.text)
         if piece.kind == "code":
-            found.extend(artifacts.artifact(index, piece, "user"))
+            found.extend(artifacts.pasted(index, piece))
         else:
             candidate = _candidate(index, piece, field, found)
             answers = len(message) <= _BARE_ITEM or (index.was_asked and not piece.start)
             calls = piece.kind == "sentence" and not (field or answers) and _CALLS.fullmatch(piece.text)
-            found.append(Candidate(candidate.keep, False) if calls else candidate)
+            found.append(_passed_over(candidate.keep, doubtful=False) if calls else candidate)
     return found
 
 
@@ -162,12 +162,21 @@ def _candidate(index: Index, piece: Piece, labelled: str, earlier: list[Candidat
     keep = Keep(field, text, "user", (piece.span,), round(max(value, FLOOR / 2), 2))
     if field == "facts" and _only_asks(text, reading, known):
         # The reply's items answer it, so the next turn needs it too. After that it would read as a standing order.
-        return Candidate(replace(keep, lifetime=1), substance >= _RULE_FLOOR)
+        return _passed_over(keep, doubtful=substance >= _RULE_FLOOR)
     exclaims = text.endswith("!") and not (reading.has_verb or reading.values)
     assents = not reading.values and len(reading.words) <= 1 and substance < _RULE_FLOOR and acts.accepts(text)
     says_something = substance >= FLOOR and not (exclaims or assents or _PLEASANTRY.fullmatch(text))
     repeats = reading.words <= known and _is_held(index, reading, field)
-    return Candidate(keep, bool(labelled or says_something or not reading.english) and not repeats)
+    if (labelled or says_something or not reading.english) and not repeats:
+        return Candidate(keep, True)
+    if repeats:
+        return Candidate(keep, False)
+    return _passed_over(keep, doubtful=substance >= FLOOR and not (assents or _PLEASANTRY.fullmatch(text)))
+
+
+def _passed_over(keep: Keep, *, doubtful: bool) -> Candidate:
+    """What may say something stays for a turn, and is on the shelf after that. Small talk is not kept."""
+    return Candidate(replace(keep, lifetime=1), True) if doubtful else Candidate(keep, False)
 
 
 def _is_held(index: Index, reading: Reading, field: str) -> bool:

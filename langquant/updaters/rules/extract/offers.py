@@ -1,22 +1,18 @@
 """What the assistant puts to the user, to take or leave: single offers, and lists of options."""
 
+import itertools
 import re
+from collections.abc import Iterator
 
-from langquant.decide.budget import SHORT_LIVED_SHARE
+from msgspec import Struct
+
 from langquant.english import sentences
 from langquant.english.acts import cues
 from langquant.english.grammar import read
-from langquant.english.sentences import Piece
-from langquant.proposal import Keep
 from langquant.state import Item
-from langquant.updaters.rules.index import Candidate, Index
 
-#: How many later turns see a list of options. No other item of the rules lives just this long.
+#: An option can be picked for this many turns.
 OPTION_TURNS = 3
-#: Options are kept whole if they fill no more than this much of the room for short-lived items.
-_WHOLE = 0.7
-#: What a label and a line break add to an option, in characters.
-_LABEL = 20
 
 _OFFERS = cues(r"""
     (?:how|what) about|recommend|suggest|propose|you (?:should|could|might|may)|we (?:should|could)|^try|^consider|^use
@@ -26,12 +22,34 @@ _OFFERS = cues(r"""
 """)
 _PRESENTS = cues(r"i(?:'ve| have)? (?:found|located|have)|there(?:'s| is)|is (?:also )?(?:an?|one)|available")
 _OWN_LIFE = re.compile(r"\b(?:[Mm]y|I['’]m|I was|I am)\b")
-_MARKER = re.compile(r"(?:\*\*)?\(?\w{1,3}[.)] +$")
-_NUMBER = re.compile(r"\W{0,3}(\d{1,3}|[a-hA-H])[.)] +")
-_NAMED = re.compile(r"\W{0,4}(?:option|approach|alternative|plan|idea|step) (\d|[A-H])\b", re.IGNORECASE)
+_SIGNS_OFF = cues(r"let me know|feel free|i hope (?:this|that) helps|hope that helps|good luck")
+_ASKS_OF_THE_USER = cues(r"^(?:could|can|will) you")
+_RIVALS = cues(r"""
+    options?|alternativ\w+|opcion\w*|choices?|ways|way to|approaches|ideas|suggest(?:ions)?|possib\w+|names
+    versions|directions
+    which (?:one|of these|do you|would you)|(?:any|one) of these|pick one
+    here are (?:two|three|four|five|a few|some)(?=:)
+""")
+_ENTRY = re.compile(
+    r"""^[ ]?(?:\#{1,6}[ ])?(?:
+        (?=\W{0,4}(?:option|approach|alternative|plan|idea|version|step)[ ](?P<named>\d|[A-H])\b)
+        |(?P<bold>\*\*)?\(?(?P<number>\d{1,3}|[a-h])[.)](?:\*\*)?[ ]+|[-*+•–][ ]+)""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+
+
+class Option(Struct, frozen=True):
+    """An entry of a list in `item`: with its number or bullet, and without."""
+
+    item: Item
+    number: int
+    entry: str
+    text: str
 
 
 def is_offer(text: str) -> bool:
+    if _ASKS_OF_THE_USER.match(text) and "onfirm" not in text:
+        return False
     if proposes(text):
         return True
     named = any(value.kind != "amount" for value in read(text).values)
@@ -47,35 +65,43 @@ def is_about_self(text: str) -> bool:
     return bool(_OWN_LIFE.search(text))
 
 
-def options(index: Index, reply: str, prose: list[Piece]) -> list[Candidate]:
-    """The entries of the reply's lists, with their numbers. If they do not fit whole, the first sentence of each."""
-    named = [piece for piece in prose if _NAMED.match(piece.text)]
-    entries = named if len(named) > 1 else [piece for piece in prose if piece.number]
-    if sum(len(piece.text) + _LABEL for piece in entries) > index.capacity * SHORT_LIVED_SHARE * _WHOLE:
-        entries = [next(sentences.sentences(piece)) for piece in entries]
-    found = []
-    for piece in entries:
-        reach = max(piece.start - len("**(100) "), 0)
-        marker = _MARKER.search(reply, reach, piece.start)
-        span = (marker.start() if marker else piece.start, piece.end)
-        keep = Keep("open_threads", reply[span[0] : span[1]], "assistant", (span,), lifetime=OPTION_TURNS)
-        found.append(Candidate(keep, True))
-    return found
+def are_rivals(around: str) -> bool:
+    """Whether the words `around` a list present it as options to choose among, and not as findings or steps."""
+    return bool(_RIVALS.search(around))
 
 
-def latest_options(offered: list[Item]) -> list[Item]:
-    """The options of the last list among `offered`, in its order. Beside a numbered list, bullets are its notes."""
-    listed = [item for item in offered if item.expires == item.sources[0].turn + OPTION_TURNS]
-    listed = [item for item in listed if item.expires == listed[-1].expires]
-    return [item for item in listed if number(item.text)] or listed
+def has_entries(text: str) -> bool:
+    return _ENTRY.search(text) is not None
 
 
-def number(text: str) -> int:
-    """The number that an option carries in its own text, or 0."""
-    found = _NAMED.match(text) or _NUMBER.match(text)
-    return sentences.ordinal(found[1]) if found else 0
+def introduction(text: str) -> str:
+    """The words before a list's entries. An entry that is named "Option 1" introduces itself."""
+    first = _ENTRY.search(text)
+    return text[: first.end() + len("**Alternative") * bool(first["named"])] if first else text
 
 
-def unnumbered(text: str) -> str:
-    found = _NUMBER.match(text)
-    return text[found.end() :] if found and not text.startswith("*") else text
+def signs_off(text: str) -> bool:
+    return bool(_SIGNS_OFF.match(text))
+
+
+def latest_options(offered: list[Item]) -> list[Option]:
+    """The entries of the last list among `offered`. Beside named or numbered entries, bullets are their notes."""
+    found = [(item, list(_ENTRY.finditer(item.text))) for item in offered if "```" not in item.text]
+    for _, turn in itertools.groupby(reversed(found), key=lambda pair: pair[0].sources[0].turn):
+        listed = [pair for pair in turn if pair[1]][::-1]
+        listed = [pair for pair in listed if pair[0].field == "open_threads"] or listed
+        for kind in ("named", "number", 0):
+            options = [
+                option for item, marks in listed for option in _options(item, [m for m in marks if m[kind] is not None])
+            ]
+            if len(options) > 1:
+                return options
+    return []
+
+
+def _options(item: Item, marks: list[re.Match[str]]) -> Iterator[Option]:
+    for mark, following in itertools.zip_longest(marks, marks[1:]):
+        entry = item.text[mark.start() : following.start() if following else None].strip()
+        label = mark["named"] or mark["number"]
+        bare = entry if mark["bold"] else item.text[mark.end() : following.start() if following else None].strip()
+        yield Option(item, sentences.ordinal(label) if label else 0, entry, bare)

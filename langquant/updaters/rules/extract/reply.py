@@ -1,6 +1,11 @@
-"""The candidates in the reply. They are the assistant's, worth less than the user's, and replace none of them."""
+"""The candidates in the reply. All of it stays for the next turn, and what says something lasts.
 
-import re
+They are the assistant's, and worth less than the user's. Of the user's items they replace only pasted code.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,10 +15,13 @@ from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
 from langquant.proposal import Keep
 from langquant.state import Exchange
-from langquant.updaters.rules import compare
-from langquant.updaters.rules.cues import is_wish
-from langquant.updaters.rules.extract import artifacts, offers
+from langquant.updaters.rules import compare, passages
+from langquant.updaters.rules.cues import is_aside, is_wish
+from langquant.updaters.rules.extract import artifacts, drafts, offers
 from langquant.updaters.rules.index import Candidate, Index, is_users, says
+from langquant.updaters.rules.passages import Passage
+from langquant.updaters.rules.supersede import versions
+from langquant.updaters.rules.supersede.versions import Change
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: How many sentences of one reply may last, and one more for each so many tokens of budget.
@@ -28,16 +36,17 @@ _GENERAL = 0.6
 _REQUEST_REACH = 500
 #: To a message that says nothing, a reply of up to this many characters and with no value in it is small talk too.
 _PLEASANTRY = 70
+#: A reply of one line and up to this many characters is talk, and is kept by sentences. Any other, by passages.
+_TALK = 400
+#: Sections are joined up to this many characters. Smaller items are recalled more exactly.
+_PASSAGE = 700
+#: What a passage is worth for each token, against an artifact: at the least, and more for each value that it has.
+_SAID, _A_VALUE = 0.4, 0.1
+#: A sentence at either end of a reply that is worth less than this is a courtesy.
+_COURTESY = 0.3
+#: A passage of up to this many characters can be an offer as a whole.
+_OFFER = 200
 
-_COMPOSE = cues(r"""
-    (?:write|draft|compose|create|give me|make me) (?:\w+ ){0,4}(?:e-?mail|letter|poem|haiku|story|message|post)
-    ^(?:please |(?:can|could|would) you (?:please )?)?(?:write|draft|compose|translate)(?= an? | me | the | this|:| in)
-""")
-_REWORK = cues(r"""
-    make (?:it|that|this) (?:a (?:bit|little) |much |even )?(?:\w+er|more|less|sound|rhyme|formal|casual)
-    (?:shorten|expand|rewrite|rephrase|reword|simplify|polish|tighten|redo|refactor|fix) (?:it|that|this)
-    ^(?:shorter|longer|simpler)|too (?:long|short|formal|wordy)
-""")
 _RECALLS = cues(r"""
     you(?:'ve| have)? (?:\w+ )?(?:told|said|mentioned|asked|decided)|(?:my|the|these) notes|as an ai|language model
     we(?:'ve| have)? (?:\w+ )?(?:decided|agreed|discussed)
@@ -46,27 +55,117 @@ _ASKS_TO_RECALL = cues(r"""
     what (?:do you (?:know|remember)|(?:did|have) (?:i|we))|(?:what|who|where|when)(?:'s| is| was| are| were) (?:my|our)
     (?:do|did) (?:i|we) (?:say|decide|live|work|agree)|remind me(?! to)|recap|so far\?|do you remember
 """)
-_SIGNS_OFF = re.compile(r"let me know|would you like|feel free|want me|i hope this helps", re.IGNORECASE)
 
 
 def candidates(index: Index, exchange: Exchange, told: list[Reading]) -> list[Candidate]:
     """`told` are the readings of what is being kept of the user's message."""
-    first = {piece.text: piece for piece in reversed(sentences.split(exchange.assistant))}
-    pieces = sorted(first.values(), key=lambda piece: piece.start)
-    requests = _requests(exchange.user)
-    revises = _reworked(index) if any(map(_REWORK.search, requests)) else ()
-    prose = [piece for piece in pieces if piece.kind != "code"]
-    code = [piece for piece in pieces if piece.kind == "code"]
-    made = [
-        c for n, piece in enumerate(code) for c in artifacts.artifact(index, piece, "assistant", () if n else revises)
-    ]
-    options = offers.options(index, exchange.assistant, prose)
-    listed = {option.keep.spans[0][1] for option in options}
-    said = [*options, *_sentences(index, exchange, [p for p in prose if p.end not in listed], requests, told)]
-    if not code and len(options) * 2 <= len(prose) and (body := _composed(exchange.assistant, prose, requests)):
-        made = artifacts.artifact(index, body, "assistant", revises)[:1]
-        said = [Candidate(each.keep, each.kept and not made[0].kept) for each in said]
-    return sorted((*made, *said), key=lambda candidate: candidate.keep.spans)
+    reply, requests = exchange.assistant, _requests(exchange.user)
+    blocks = passages.blocks(reply)
+    draft = drafts.extent(blocks, requests, reply)
+    body = passages.joined(reply, blocks[draft.start : draft.stop]) if draft else None
+    if body and (
+        worth(read(body.text)) < _NEWS or _are_options(body, exchange.user, blocks[max(draft.start - 1, 0)].text)
+    ):
+        body = None
+    if not body and [block.kind for block in blocks] == ["prose"] and len(reply) <= _TALK and "\n" not in reply.strip():
+        return _sentences(index, exchange, requests, told)
+    before, after = (blocks[: draft.start], blocks[draft.stop :]) if body else (blocks, [])
+    cut = [*passages.grouped(reply, before, _PASSAGE), *filter(None, [body]), *passages.grouped(reply, after, _PASSAGE)]
+    return list(_Passages(index, exchange, requests, told).candidates(cut, body))
+
+
+class _Passages:
+    def __init__(self, index: Index, exchange: Exchange, requests: list[str], told: list[Reading]) -> None:
+        self.index, self.exchange, self.told = index, exchange, told
+        self.earlier = artifacts.open_to_revision(index)
+        self.redone = drafts.reworks(requests)
+        self.repeats = any(map(_ASKS_TO_RECALL.search, requests))
+        self.passing = is_aside(exchange.user) or acts.refuses(exchange.assistant[:_TALK])
+
+    def candidates(self, cut: list[Passage], draft: Passage | None) -> Iterator[Candidate]:
+        closing = cut[-1].text if cut and cut[-1].kind == "prose" else ""
+        for n, passage in enumerate(cut):
+            lead = cut[n - 1].text if n and cut[n - 1].text.endswith(":") else ""
+            if passage.kind == "code":
+                change = versions.of_code(self.index, passage.text, self.earlier, self.exchange.user)
+                yield from self._kept("artifacts", passage, change)
+                yield from artifacts.digest(self.index, Piece(*passage.span, passage.text), "assistant")
+            elif passage is not draft and _are_options(passage, self.exchange.user, f"{lead}\n{closing}"):
+                yield from self._said("open_threads", passage)
+            elif passage is draft or passage.kind in ("quote", "table"):
+                yield from self._kept("artifacts", passage, self._change(passage, made=True))
+            elif passage.kind == "prose":
+                yield from self._prose(passage, first=n == 0, last=n == len(cut) - 1)
+            else:
+                yield from self._said("facts", passage)
+
+    def _prose(self, passage: Passage, *, first: bool, last: bool) -> Iterator[Candidate]:
+        """A courtesy that opens the reply, and a question or an offer that closes it, are items of their own."""
+        said = list(sentences.sentences(Piece(*passage.span, passage.text)))
+        opening = list(itertools.takewhile(_is_courtesy, said)) if first else []
+        closing = list(itertools.takewhile(_closes, reversed(said[len(opening) :][-2:])))[::-1] if last else []
+        middle = said[len(opening) : len(said) - len(closing)]
+        yield from (_for_a_turn("facts", piece, 0) for piece in opening)
+        if middle:
+            text = self.exchange.assistant[middle[0].start : middle[-1].end]
+            for part, span in passages.parts(text, middle[0].start, sentences.MAX_PROSE):
+                offered = len(part) <= _OFFER and offers.proposes(part)
+                yield from self._said("open_threads" if offered else "facts", Passage(*span, part, "prose"))
+        for piece in closing:
+            news = _news(self.index, piece, self.told)
+            yield _for_a_turn("open_threads", piece, round(news * _ASIDE, 2) if news > FLOOR else 0)
+
+    def _said(self, field: str, passage: Passage) -> Iterator[Candidate]:
+        reading = read(passage.text)
+        terms = compare.telling(reading)
+        fresh = terms - self.index.known(reading.terms)
+        introduces = passage.text.endswith(":") and len(passage.text) <= _PLEASANTRY
+        if introduces or (worth(reading) < _COURTESY and passage.kind == "prose"):
+            value = FLOOR if worth(reading) >= _COURTESY else 0
+            yield _for_a_turn(field, Piece(*passage.span, passage.text), value)
+            return
+        passing = self.passing or (self.repeats and len(fresh) * 2 < len(terms))
+        share = min(_SAID + _A_VALUE * len(reading.values) * _OFFER / max(len(passage.text), _OFFER), 1)
+        change = Change() if passing else self._change(passage, made=False)
+        yield from self._kept(field, passage, change, share=share, lifetime=1 if passing else None)
+
+    def _change(self, passage: Passage, *, made: bool) -> Change:
+        redone, self.redone = self.redone and made, self.redone and not made
+        return versions.of_text(self.index, passage, self.earlier, self.exchange.user, made=made, redone=redone)
+
+    def _kept(self, field: str, passage: Passage, change: Change, **how: Any) -> Iterator[Candidate]:
+        """An earlier item is changed by one passage at most. A list that revises an artifact is one too."""
+        hosts = (*change.remains, *filter(None, [change.host]))
+        changed = {*change.replaces, *(item.id for item, _ in hosts)}
+        if any(item.id in changed and item.field == "artifacts" for item in self.earlier):
+            field = "artifacts"
+        self.earlier = [item for item in self.earlier if item.id not in changed]
+        return artifacts.kept(self.index, field, passage.text, passage.span, "assistant", change, **how)
+
+
+def _are_options(passage: Passage, message: str, around: str) -> bool:
+    if not offers.has_entries(passage.text):
+        return False
+    own = offers.introduction(passage.text)
+    return passage.kind != "table" and offers.are_rivals(f"{own}\n{around}\n{message[-_OFFER:]}")
+
+
+def _is_courtesy(piece: Piece) -> bool:
+    """A bare "Yes." or "No." is the answer itself."""
+    reading = read(piece.text)
+    answers = reading.negated or piece.text.lower().startswith("yes")
+    return (
+        not (answers or _has_inner_value(piece)) and reading.english and worth(replace(reading, values=())) < 2 * FLOOR
+    )
+
+
+def _closes(piece: Piece) -> bool:
+    return piece.text.endswith(("?", "？")) or offers.signs_off(piece.text)
+
+
+def _for_a_turn(field: str, piece: Piece, value: float) -> Candidate:
+    """With a `value` of 0 it is gone afterwards, and with any other it is on the shelf."""
+    return Candidate(Keep(field, piece.text, "assistant", (piece.span,), value, lifetime=1), True)
 
 
 def _requests(message: str) -> list[str]:
@@ -74,50 +173,32 @@ def _requests(message: str) -> list[str]:
     return [clauses.trim(piece).text for end in ends if end for piece in sentences.split(end) if piece.kind != "code"]
 
 
-def _reworked(index: Index) -> tuple[int, ...]:
-    """The artifact that the user asks to have redone: the last that the assistant made, if it is recent."""
-    recent = (item for item, _ in index.recent(offers.OPTION_TURNS))
-    return tuple(item.id for item in recent if item.field == "artifacts" and not is_users(item))[:1]
-
-
-def _composed(reply: str, prose: list[Piece], requests: list[str]) -> Piece | None:
-    """The text that the user asked to have written, without the words that hand it over."""
-    if not prose or not any(_COMPOSE.search(text) or _REWORK.search(text) for text in requests) or acts.refuses(reply):
-        return None
-    opening = next((n + 1 for n, piece in enumerate(prose[:2]) if piece.text.endswith(":")), 0)
-    body = prose[opening:] or prose
-    if len(body) > 1 and _SIGNS_OFF.match(body[-1].text):
-        body = body[:-1]
-    text = reply[body[0].start : body[-1].end]
-    return Piece(body[0].start, body[-1].end, text) if worth(read(text)) >= _NEWS else None
-
-
-def _sentences(
-    index: Index, exchange: Exchange, prose: list[Piece], requests: list[str], told: list[Reading]
-) -> list[Candidate]:
-    """The few sentences with the most news last. A closing question, an offer and the gist stay for one turn."""
-    parts = [clauses.trim(part) for piece in prose for part in sentences.sentences(piece)]
+def _sentences(index: Index, exchange: Exchange, requests: list[str], told: list[Reading]) -> list[Candidate]:
+    """The sentences with the most news last, and the others stay for a turn. Mere small talk is not kept at all."""
+    whole = [part for piece in sentences.split(exchange.assistant) for part in sentences.sentences(piece)]
+    parts = list(map(clauses.trim, whole))
     news = [_news(index, part, told) for part in parts]
     asked = any(acts.is_question(text) or is_wish(text) or read(text).imperative for text in requests)
     if len(parts) == 1 and parts[0].text.rstrip(".!").isalpha() and not asked:
         return []  # An acknowledgement, in whichever language.
     if not (told or asked) and len(exchange.assistant) <= _PLEASANTRY and not any(map(_has_inner_value, parts)):
         news = [min(each, FLOOR) for each in news]
-    repeats = any(map(_ASKS_TO_RECALL.search, requests)) or acts.refuses(exchange.assistant)
-    room = 0 if repeats else _LASTING + index.state.settings.budget // _TOKENS_FOR_ONE_MORE
+    passing = any(map(_ASKS_TO_RECALL.search, requests)) or acts.refuses(exchange.assistant) or is_aside(exchange.user)
+    room = 0 if passing else _LASTING + index.state.settings.budget // _TOKENS_FOR_ONE_MORE
     best = set(sorted((n for n in range(len(parts)) if news[n] >= _NEWS), key=lambda n: -news[n])[:room])
+    said_something = any(each > FLOOR for each in news) or any(
+        worth(read(it.text)) >= _COURTESY for it in parts if asked
+    )
     found = []
-    for n, part in enumerate(parts):
-        text, reading = part.text, read(part.text)
-        offer, question = offers.is_offer(text), acts.is_question(text)
-        weight = _ANSWER if (asked or offer) and not offers.is_about_self(text) else _ASIDE
-        value = round(max(news[n], FLOOR) * weight, 2)
-        keep = Keep("open_threads" if offer or question else "facts", text, "assistant", (part.span,), value)
-        if n in best and (not question or (offer and reading.values)):
+    for n, (piece, part) in enumerate(zip(whole, parts, strict=True)):
+        offer, question = offers.is_offer(part.text), acts.is_question(part.text)
+        weight = _ANSWER if (asked or offer) and not offers.is_about_self(part.text) else _ASIDE
+        value = round(news[n] * weight, 2) if news[n] > FLOOR else 0
+        keep = Keep("open_threads" if offer or question else "facts", piece.text, "assistant", (piece.span,), value)
+        if n in best and (not question or (offer and read(part.text).values)):
             found.append(Candidate(keep, True))
         else:
-            telling = (offer and worth(reading) >= FLOOR) or (n == 0 and news[n] > 2 * FLOOR)
-            needed = (question and n >= len(parts) - 2) or (telling and not repeats)
+            needed = said_something or question or (offer and worth(read(part.text)) >= FLOOR)
             found.append(Candidate(replace(keep, lifetime=1), needed))
     return found
 

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 
-from langquant.english import acts, lexicon
+from langquant.english import acts, lexicon, sentences
 from langquant.english.acts import cues
 from langquant.english.grammar import Reading, read
 from langquant.english.values import Value
@@ -166,4 +166,4 @@ class Context:
 
     @functools.cached_property
     def _sentences(self) -> list[Reading]:
-        return [read(self._reply[start:end]) for start, end in acts.sentences(self._reply)]
+        return [read(self._reply[start:end]) for start, end in sentences.spans(self._reply)]

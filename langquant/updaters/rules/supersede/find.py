@@ -12,7 +12,7 @@ from langquant.english.values import Value
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item
 from langquant.updaters.rules import compare
 from langquant.updaters.rules.cues import Cue, is_wish
-from langquant.updaters.rules.extract.fields import is_style, style_sides
+from langquant.updaters.rules.fields import is_style, style_sides
 from langquant.updaters.rules.index import Index, is_users, says
 from langquant.updaters.rules.supersede import score
 from langquant.updaters.rules.supersede.context import Context

@@ -1,0 +1,87 @@
+"""Scores every item of a shelf against a text, by words and by meaning.
+
+The scores depend on the items alone, not on the order or the batches in which they were indexed. So an index that
+is rebuilt gives the same answers.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langquant.models.encoder import SCALE, Encoder, Vectors
+from langquant.recall.terms import terms
+from langquant.state import Item
+
+Scores = NDArray[np.float32]
+
+#: Raise it when a text would get other terms, so that cached indexes are made again.
+VERSION = 1
+#: BM25's constants. Each term counts once in an item.
+_K1, _B = 1.2, 0.5
+#: Rarity is judged as if there were this many more items. Among a handful, every word would seem common.
+_PRIOR_ITEMS = 30
+#: Vectors are scored in blocks of this many, which fit in the processor's cache.
+_BLOCK = 1024
+
+
+class Index:
+    """Flat arrays that are scanned whole. At 100,000 items that is as quick as an inverted index, and far simpler."""
+
+    def __init__(self) -> None:
+        #: The hashes of every item's terms, end to end; and for each item, how many it has, its turn and its speaker.
+        self.hashes = np.zeros(0, np.uint32)
+        self.sizes = np.zeros(0, np.int32)
+        self.turns = np.zeros(0, np.int64)
+        self.by_user = np.zeros(0, np.bool_)
+        #: The vectors of the first items, made by the encoder of this name.
+        self.blocks: list[Vectors] = []
+        self.encoder = ""
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def encoded(self) -> int:
+        return sum(map(len, self.blocks))
+
+    def add(self, items: Sequence[Item]) -> None:
+        if items:
+            hashes = [_hashes(item.full_text) for item in items]
+            self.hashes = np.concatenate((self.hashes, *hashes))
+            self.sizes = np.append(self.sizes, np.array([len(each) for each in hashes], np.int32))
+            self.turns = np.append(self.turns, [item.sources[0].turn for item in items])
+            self.by_user = np.append(self.by_user, [item.sources[0].speaker != "assistant" for item in items])
+
+    def add_vectors(self, vectors: Vectors) -> None:
+        if self.blocks and len(self.blocks[-1]) < _BLOCK:
+            vectors = np.concatenate((self.blocks.pop(), vectors))
+        self.blocks += (vectors[at : at + _BLOCK] for at in range(0, len(vectors), _BLOCK))
+
+    def by_words(self, text: str, counted: NDArray[np.bool_]) -> tuple[Scores, float]:
+        """BM25 among the `counted` items, and the weight of all of `text`. A word that one item alone has weighs 1."""
+        sought = _hashes(text)
+        sieve = np.zeros(2**16, np.bool_)
+        sieve[sought.astype(np.uint16)] = True
+        near = np.flatnonzero(sieve[self.hashes.astype(np.uint16)])
+        which = np.searchsorted(sought, self.hashes[near]) % max(len(sought), 1)
+        rows = np.searchsorted(np.cumsum(self.sizes), near, side="right")
+        real = (sought[which] == self.hashes[near]) & counted[rows]
+        which, rows = which[real], rows[real]
+        total = int(counted.sum()) + _PRIOR_ITEMS
+        weights = np.log(total / np.maximum(np.bincount(which, minlength=len(sought)), 1)) / math.log(total)
+        length = self.sizes / max(float(self.sizes[counted].mean()), 1) if counted.any() else 1
+        scores = np.bincount(rows, weights[which], len(self)) * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length))
+        return scores.astype(np.float32), float(weights.sum())
+
+    def by_meaning(self, text: str, encoder: Encoder) -> Scores:
+        """Cosines. The sums are whole numbers under 2**24, so they are exact in any order."""
+        sought = encoder.encode([text])[0].astype(np.float32)
+        sums: Scores = np.concatenate([block.astype(np.float32) @ sought for block in self.blocks])
+        return sums / np.float32(SCALE**2)
+
+
+def _hashes(text: str) -> NDArray[np.uint32]:
+    return np.array(sorted({zlib.crc32(term.encode(errors="replace")) for term in terms(text)}), np.uint32)

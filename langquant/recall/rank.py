@@ -1,0 +1,115 @@
+"""Which items a text is about, best first. The constants were set on LoCoMo and on the work chats for tuning."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langquant.english import acts
+from langquant.models.encoder import Encoder
+from langquant.recall.index import Index, Scores
+from langquant.recall.shelf import EARLIER, GONE, OUTDATED, SHELVED, STATE, Shelf
+from langquant.state import Exchange
+
+#: What the words are worth beside the cosine, if an item has all that the text has.
+WORDS = 0.45
+#: A text counts as having at least this many rare words, so that one common word is no full match, and at most this
+#: many, so that a long message can match an item at all.
+_LEAST_WEIGHT, _MOST_WEIGHT = 1.5, 4.0
+#: An item gains this share of the best score on the other side of its exchange, and of that before and after it. An
+#: answer seldom repeats its question.
+_ANSWER, _NEXT = 0.45, 0.35
+#: The score that an item needs, with the encoder and without.
+_FLOORS = {True: 0.25, False: 0.05}
+#: A message that only tells something recalls an item if it stands out by this much from the item in this place.
+_STANDS_OUT, _CROWD = 0.1, 12
+#: It also needs this share of the best score, in the state or on the shelf.
+_OF_THE_BEST = 0.3
+#: A longer message is searched for by its two ends, where the request stands around whatever was pasted.
+_ENDS = 600
+#: No room for recalled items holds more than this many of ordinary size.
+_MOST = 120
+#: The updater sees this many items for the message and as many for the reply, if they share this weight of words.
+_TOUCHED, _TOUCHING = 5, 0.9
+#: Of a reply, this many characters are compared with the shelf.
+_COMPARED = 8000
+
+
+def indexed(shelf: Shelf, encoder: Encoder | None) -> Index:
+    """The shelf's index, with every item in it."""
+    index = shelf.index = shelf.index or Index()
+    rows = len(shelf.ids)
+    index.add([shelf.item(row) for row in range(len(index), rows)])
+    if encoder and index.encoder != encoder.name:
+        index.encoder, index.blocks = encoder.name, []
+    if encoder and index.encoded < rows:
+        index.add_vectors(encoder.encode([shelf.item(row).full_text for row in range(index.encoded, rows)]))
+    return index
+
+
+def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]:
+    """The ids of the shelved items that `message` may need."""
+    text = message if len(message) <= 2 * _ENDS else f"{message[:_ENDS]}\n{message[-_ENDS:]}"
+    index, places = indexed(shelf, encoder), _places(shelf)
+    own = _scores(index, text, places, encoder)
+    scores = _with_context(index, own)
+    floor = max(_FLOORS[encoder is not None], _OF_THE_BEST * float(scores.max()))
+    if not acts.only_asks(text) and len(scores) > _CROWD:
+        floor = max(floor, float(np.partition(scores, -_CROWD)[-_CROWD]) + _STANDS_OUT)
+    past = acts.asks_about_the_past(text)
+    wanted = (scores >= floor) & (places > STATE) & ((places != OUTDATED) | past)
+    current = float(own[(places == STATE) | (places == SHELVED)].max(initial=0))
+    if not past:
+        # An earlier version is wanted only for something that no current item has.
+        wanted &= (places != EARLIER) | (own > current)
+    return (shelf.ids[row] for row in _best(scores, wanted, _MOST))
+
+
+def touched(shelf: Shelf, exchange: Exchange) -> Iterator[int]:
+    """The ids of the shelved items that share most words with the message, and of the assistant's with the reply."""
+    index, places = indexed(shelf, None), _places(shelf)
+    for text, among in ((exchange.user, True), (exchange.assistant, ~index.by_user)):
+        scores, _ = index.by_words(text[:_COMPARED], places != GONE)
+        yield from (
+            shelf.ids[row] for row in _best(scores, (places == SHELVED) & among & (scores >= _TOUCHING), _TOUCHED)
+        )
+
+
+def closest(shelf: Shelf, text: str, encoder: Encoder | None, limit: int) -> list[tuple[int, float]]:
+    """The rows and scores of the items that are most like `text`."""
+    places = _places(shelf)
+    scores = _scores(indexed(shelf, encoder), text, places, encoder)
+    floor = _FLOORS[True] if encoder else 0
+    rows = (row for row in _best(scores, scores > floor, len(scores)) if shelf.place(row) != "gone")
+    return [(row, round(float(scores[row]), 3)) for row in itertools.islice(rows, limit)]
+
+
+def _places(shelf: Shelf) -> NDArray[np.uint8]:
+    return np.frombuffer(bytes(shelf.places), np.uint8)
+
+
+def _scores(index: Index, text: str, places: NDArray[np.uint8], encoder: Encoder | None) -> Scores:
+    held = places != GONE
+    by_words, weight = index.by_words(text, held)
+    scores = by_words * np.float32(WORDS / min(max(weight, _LEAST_WEIGHT), _MOST_WEIGHT))
+    if encoder:
+        scores += np.maximum(index.by_meaning(text, encoder), 0)
+    return np.where(held, scores, np.float32(0))
+
+
+def _with_context(index: Index, scores: Scores) -> Scores:
+    """Messages and replies are numbered as they alternate. Each item gains from those that stand around its own."""
+    said = np.unique(index.turns, return_inverse=True)[1] * 2 + ~index.by_user + 1
+    best = np.zeros(int(said.max()) + 2, np.float32)
+    np.maximum.at(best, said, scores)
+    partner = np.where(index.by_user, best[said + 1], best[said - 1])
+    other = np.where(index.by_user, best[said - 1], best[said + 1])
+    gain = np.maximum(_ANSWER * np.maximum(partner, best[said]), _NEXT * other)
+    return np.asarray(scores + gain, np.float32)
+
+
+def _best(scores: Scores, among: NDArray[np.bool_], limit: int) -> list[int]:
+    """Of equal scores, the later item comes first."""
+    rows = np.flatnonzero(among)[::-1]
+    return [int(row) for row in rows[np.argsort(-scores[rows], kind="stable")[:limit]]]
