@@ -10,7 +10,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fake_server import FakeServer
+from langquant.models import encoder
 from langquant_cli import main
+from scripted_encoder import ScriptedEncoder
 from support import Result
 
 settings.register_profile(
@@ -23,6 +25,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Each HTTP client would spend 40 ms on reading the same certificates.
 ssl.create_default_context = functools.cache(ssl.create_default_context)
+
+# Set for the whole run, since a module's fixtures are made before a test's. Child processes find the tests' updaters.
+HELPERS = Path(__file__).parent / "helpers"
+REAL_ENCODER, encoder.MiniLM = encoder.MiniLM, ScriptedEncoder
+os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (HELPERS, HELPERS / "startup")))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -45,9 +52,15 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(autouse=True)
 def _own_store(tmp_path, monkeypatch):
-    """No test touches the user's store, and child processes find the tests' updaters."""
+    """No test touches the user's store."""
     monkeypatch.setenv("LANGQUANT_STORE", str(tmp_path / "store"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "helpers"))
+
+
+@pytest.fixture(autouse=True)
+def _real_encoder_if_live(request, monkeypatch):
+    if request.node.get_closest_marker("live"):
+        monkeypatch.setattr(encoder, "MiniLM", REAL_ENCODER)
+        monkeypatch.setenv("PYTHONPATH", str(HELPERS))
 
 
 @pytest.fixture
