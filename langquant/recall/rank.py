@@ -50,7 +50,7 @@ def indexed(shelf: Shelf, encoder: Encoder | None) -> Index:
 
 def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]:
     """The ids of the shelved items that `message` may need."""
-    text = message if len(message) <= 2 * _ENDS else f"{message[:_ENDS]}\n{message[-_ENDS:]}"
+    text = _sought(message)
     index, places = indexed(shelf, encoder), _places(shelf)
     own = _scores(index, text, places, encoder)
     scores = _with_context(index, own)
@@ -64,6 +64,12 @@ def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]
         # An earlier version is wanted only for something that no current item has.
         wanted &= (places != EARLIER) | (own > current)
     return (shelf.ids[row] for row in _best(scores, wanted, _MOST))
+
+
+def relevance(shelf: Shelf, message: str, encoder: Encoder | None) -> Scores:
+    """Each row's score as `needed` weighs it, before any threshold."""
+    index = indexed(shelf, encoder)
+    return _with_context(index, _scores(index, _sought(message), _places(shelf), encoder))
 
 
 def touched(shelf: Shelf, exchange: Exchange) -> Iterator[int]:
@@ -83,6 +89,10 @@ def closest(shelf: Shelf, text: str, encoder: Encoder | None, limit: int) -> lis
     floor = _FLOORS[True] if encoder else 0
     rows = (row for row in _best(scores, scores > floor, len(scores)) if shelf.place(row) != "gone")
     return [(row, round(float(scores[row]), 3)) for row in itertools.islice(rows, limit)]
+
+
+def _sought(message: str) -> str:
+    return message if len(message) <= 2 * _ENDS else f"{message[:_ENDS]}\n{message[-_ENDS:]}"
 
 
 def _places(shelf: Shelf) -> NDArray[np.uint8]:
