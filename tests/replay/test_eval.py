@@ -5,11 +5,13 @@ import pytest
 
 import live
 from fake_server import FakeServer, Reply
+from langquant.errors import ModelError
 from langquant.scaffold import render
-from langquant.state import Exchange
+from langquant.state import Exchange, Settings
 from langquant.tokens import Counter
 from langquant_replay.evaluating.run import evaluate
 from langquant_replay.running.controls import windows
+from langquant_replay.running.retrieval import Retrieval
 from langquant_replay.scoring.intervals import Estimate, pooled
 from replaying import session_in, states
 from support import LITERAL
@@ -36,6 +38,15 @@ PET = case(
     ["+The cat is Tom", "The cat is Tom>The cat is Felix", "The vet is Ruiz", "fail"],
     [{"live": ["Felix"], "superseded": ["Tom"], "question": "Which cat?"}, {"live": ["Ruiz"], "question": "Who?"}],
 )
+ASK = {"after": 1, "message": "What is the code of the safe?", "needs": ["SAFE", "4711"]}
+#: Far more than a budget of 300 holds.
+LONG = ["The code of the safe is 4711.", *(f"I keep {n + 100} jars of jam in Crate{n} at Farm{n}." for n in range(60))]
+
+
+def written(tmp_path, *cases):
+    path = tmp_path / "written.jsonl"
+    path.write_text("".join(f"{json.dumps(it)}\n" for it in cases))
+    return path
 
 
 @pytest.fixture
@@ -74,6 +85,69 @@ def test_the_final_scaffold_is_that_of_a_session(cli, store, tmp_path):
     assert results[2]["scaffold"] == render(states(store, "main")[-1])
 
 
+def test_an_ask_is_sent_what_a_session_would_send_after_its_turn(store, tmp_path, server):
+    asks = [{"after": 61, "message": f"What is in Crate{n}?", "needs": [f"{n + 100} JARS"]} for n in range(30)]
+    asks += [ASK, ASK | {"needs": ["safe", "Farm3"]}]
+    path = written(tmp_path, {"id": "a", "budget": 300, "turns": case("", LONG, [])["turns"], "asks": asks})
+    found = evaluate(path, ["rules", "window"])
+    assert [it.served.value for it in found.summaries] == [31 / 32, 1 / 32]
+    assert found.summaries[0].failed == {"a": ("asks not served: 32",)}
+    assert found.summaries[0].recalled_tokens.value > found.summaries[1].recalled_tokens.value == 0
+    assert evaluate(path, recall=0).summaries[0].served.value < 0.5
+    ask = next(it for it in found.results[0].asks if it.sent != found.results[0].scaffold)
+    server.responder = lambda call: "Noted."
+    with session_in(store, approx_token_budget=300, ollama_url=server.url) as session:
+        for message in LONG:
+            session.observe(message, "Noted.")
+        session.chat(ask.message)
+    assert ask.sent == server.calls[0].system
+
+
+def test_a_question_is_scored_and_asked_through_recall(cli, tmp_path, server):
+    server.responder = lambda call: call.system.replace("\n", " ")
+    keys = [{"live": [f"{n + 100} jars"], "question": f"What is in Crate{n}?"} for n in range(30)]
+    path = written(tmp_path, case("long", LONG, keys, user_name="Ana"), case("short", LONG[:11], keys[:10]))
+    found = cli("eval", path, "--updater", "window", "--updater", "rules", "--model", "m", "--json")
+    window, rules = found.json["summaries"]
+    assert [(it["fidelity"]["value"], it["answered"]["value"]) for it in (window, rules)] == [(0.25, 0.25), (1, 1)]
+    assert (window["answered_difference"], rules["failed"]) == (None, {})
+    assert rules["answered_difference"] == {"value": 0.75, "low": 0, "high": 1}
+    assert cli("eval", path, "--recall", 0, "--json").json["summaries"][0]["fidelity"]["value"] < 0.75
+
+
+def test_a_case_that_asks_nothing_has_its_whole_budget_for_the_scaffold(tmp_path):
+    key = {"live": ["4711"]}
+    path = written(tmp_path, case("silent", LONG[:2], [key]), case("asking", LONG[:2], [key | {"question": "Code?"}]))
+    assert [it.recall_room for it in evaluate(path, budgets=[300, 900]).results] == [0, 100, 0, 300]
+    assert [it.recall_room for it in evaluate(path, recall=50).results] == [50, 50]
+
+
+def test_retrieval_is_the_transcript_while_that_fits_and_then_fills_its_room():
+    words = Counter("words", lambda text: len(text.split()))
+    control = Retrieval(Settings(budget=300, recall=100), words, lambda: None)
+    reply = "\n".join(f"    line {n} of a long reply" for n in range(42)).strip()
+    control.add(Exchange(LONG[0], reply))
+    assert control.sent_with("Hello") == (f"User: {LONG[0]}\nYou: {reply}\n", 0)
+    for message in LONG[1:]:
+        control.add(Exchange(message, "Noted."))
+    for message in (ASK["message"], "Xyzzy"):
+        text, recalled = control.sent_with(message)
+        assert 298 < words.count(text) <= 300 and recalled >= 99
+        assert ("4711" in text) == (message != "Xyzzy") and text.endswith(f"User: {LONG[-1]}\nYou: Noted.\n")
+
+
+def test_recall_by_meaning_is_not_measured_without_its_encoder(cli, tmp_path, monkeypatch):
+    def offline(*_):
+        raise ModelError("The hub cannot be reached.", "Go online.")
+
+    monkeypatch.setattr("langquant.downloads.fetch", offline)
+    path = written(tmp_path, case("a", LONG, [], asks=[ASK | {"after": 61}]))
+    for condition in ("learned", "retrieval"):
+        refused = cli("eval", path, "--updater", condition)
+        assert refused.code == 1 and "cannot be reached" in refused.err
+    assert cli("eval", path, "--updater", "rules").code == 0
+
+
 def test_a_window_is_the_last_whole_messages_that_fit():
     words = Counter("words", lambda text: len(text.split()))
     said = [Exchange("a b", "c"), Exchange("d e", "f"), Exchange("g", "far too long to fit")]
@@ -81,7 +155,7 @@ def test_a_window_is_the_last_whole_messages_that_fit():
     assert list(windows("window-user", said, 4, words))[-1] == ("d e\ng\n", 3)
 
 
-@pytest.mark.parametrize("control", ["window", "window-user"])
+@pytest.mark.parametrize("control", ["window", "window-user", "retrieval"])
 def test_a_control_cannot_be_reached_from_a_session(cli, store, control):
     with session_in(store) as session:
         session.observe("The hotel is in Graz.", "Noted.")
@@ -144,6 +218,12 @@ def test_intervals_resample_whole_conversations():
         (json.dumps(PET | {"turns": []}).encode(), "no turns"),
         (json.dumps(PET | {"keys": [{"turn": 1, "live": [""]}]}).encode(), "key 1"),
         (json.dumps(TRIP).encode(), "'trip'"),
+        (json.dumps({"id": "a", "budget": 9, "turns": PET["turns"], "ask": []}).encode(), "neither"),
+        (json.dumps(PET | {"asks": [ASK | {"after": 5}]}).encode(), "ask 1 is after turn 5"),
+        (json.dumps(PET | {"asks": [ASK | {"after": 0}]}).encode(), "ask 1 is after turn 0"),
+        (json.dumps(PET | {"asks": [ASK, ASK | {"message": " "}]}).encode(), "ask 2 has an empty message"),
+        (json.dumps(PET | {"asks": [ASK | {"needs": []}]}).encode(), "ask 1 needs nothing"),
+        (json.dumps(PET | {"asks": [ASK | {"needs": "Tom"}]}).encode(), "needs"),
         (b"caf\xe9", "UTF-8"),
     ],
 )

@@ -26,10 +26,14 @@ def evaluate(
     cases: Annotated[Path, Argument(metavar="CASES", help="Conversations with answer keys, one JSON object a line.")],
     updater: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="An updater, or the control window or window-user. Repeatable. Default: rules."),
+        Option(metavar="NAME", help="An updater, window, window-user or retrieval. Repeatable. Default: rules."),
     ] = None,
     budget: Annotated[
         list[int] | None, Option(min=1, metavar="N", help="Repeatable. Default: each case's own.")
+    ] = None,
+    recall: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="The budget's tokens for recall. Default: a chat's, or 0 if nothing is asked."),
     ] = None,
     state_model: Annotated[str | None, Option(metavar="NAME", help="The model that the updater asks.")] = None,
     model: Annotated[
@@ -61,7 +65,13 @@ def evaluate(
     choices = {"model": model, "state_model": state_model, "tokenizer": tokenizer, "layout": layout, "seed": seed}
     with _keeper(output) as keep, workers.executor() as executor:
         found = evaluate_cases(
-            executor, chosen, updater or ["rules"], budget or [], choices, questions=questions, keep=keep
+            executor,
+            chosen,
+            updater or ["rules"],
+            budget or [],
+            choices | {"recall": recall},
+            questions=questions,
+            keep=keep,
         )
     if found.counter == ESTIMATE:
         out.notice("Token counts are estimates, which run high, so less fits in a budget. Give --tokenizer to count.")
@@ -105,7 +115,13 @@ def _show(found: "Evaluation") -> None:
             out.say(f"\n{_label(summary)} failed")
             for case, faults in summary.failed.items():
                 out.say(out.one_line(f"{case}: {'; '.join(faults)}", 200))
-    sizes = {"case": first.cases, "turn": first.turns, "key": first.keys, "question": first.questions}
+    sizes = {
+        "case": first.cases,
+        "turn": first.turns,
+        "key": first.keys,
+        "ask": first.asks,
+        "question": first.questions,
+    }
     counts = ", ".join(out.counted(number, noun) for noun, number in sizes.items() if number)
     made = found.manifest
     out.say(f"\n{counts}. In brackets: 95% intervals over conversations, seed {made.seed}.")
@@ -121,11 +137,14 @@ def _label(summary: "Summary") -> str:
 
 def _figures(summary: "Summary") -> dict[str, str]:
     return {
+        "served": _interval(summary.served),
         "fidelity": _interval(summary.fidelity),
         "recall": _interval(summary.recall),
         "stale": _interval(summary.stale),
         "answered": _interval(summary.answered),
+        "  less the first's": _interval(summary.answered_difference),
         "tokens": _interval(summary.tokens, digits=0),
+        "tokens recalled": _interval(summary.recalled_tokens, digits=0),
         "ms a turn": _interval(summary.seconds_a_turn, digits=1, scale=1000),
         "duplicates": _interval(summary.duplicates, digits=3),
         "verbatim": _interval(summary.verbatim, digits=3),

@@ -12,7 +12,7 @@ from langquant.downloads import PathLike
 from langquant.errors import LangQuantError
 from langquant.models.base import Endpoints, ModelInfo
 from langquant.models.equipment import window_wanted
-from langquant.settings import chosen
+from langquant.settings import chosen, default_recall
 from langquant.state import Exchange, Item, Layout, Settings, State
 from langquant.tokens import load_counter, named_counter
 from langquant.updaters import load_updater
@@ -42,6 +42,15 @@ class Answer(Struct, frozen=True):
     right: bool
 
 
+class Served(Struct, frozen=True):
+    """An ask, the system text that it would be sent with, and the strings that this lacks."""
+
+    after: int
+    message: str
+    missing: tuple[str, ...]
+    sent: str
+
+
 class CaseResult(Struct, frozen=True, kw_only=True):
     case: str
     updater: str
@@ -60,6 +69,10 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     stand_ins: int
     answers: tuple[Answer, ...]
     scaffold: str
+    recall_room: int
+    asks: tuple[Served, ...]
+    #: The tokens recalled for each ask, and then for each key's question.
+    recalled_tokens: tuple[int, ...]
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -85,6 +98,12 @@ class Summary(Struct, frozen=True, kw_only=True):
     passed: int
     #: The faults of each case that did not pass.
     failed: dict[str, tuple[str, ...]]
+    asks: int
+    served: Estimate | None
+    #: The mean for an ask or a key's question.
+    recalled_tokens: Estimate | None
+    #: `answered`, less that of the first summary, paired by conversation. None for the first.
+    answered_difference: Estimate | None
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
@@ -101,6 +120,7 @@ def evaluate(
     updaters: Sequence[str] = ("rules",),
     budgets: Sequence[int] = (),
     *,
+    recall: int | None = None,
     model: str | None = None,
     state_model: str | None = None,
     tokenizer: str | None = None,
@@ -112,7 +132,7 @@ def evaluate(
     """Score each updater at each budget on the file `cases`, as `langquant eval` does."""
     choices = {"model": model, "state_model": state_model, "tokenizer": tokenizer, "layout": layout, "seed": seed}
     with Executor([Endpoints(ollama_url=host) for host in hosts], jobs) as executor:
-        return evaluate_cases(executor, read_cases(cases), updaters, budgets, choices)
+        return evaluate_cases(executor, read_cases(cases), updaters, budgets, choices | {"recall": recall})
 
 
 def evaluate_cases(
@@ -137,13 +157,15 @@ def evaluate_cases(
     grid = [(updater, budget) for updater in dict.fromkeys(updaters) for budget in dict.fromkeys(budgets) or (None,)]
     asked = [sampled_questions(case, questions, seed) if asking else () for case in cases]
     trials = [
-        Trial(case, replace(base, updater=updater, budget=budget or case.budget), keys)
+        Trial(case, _settings(base, case, updater, budget or case.budget, choices.get("recall")), keys)
         for updater, budget in grid
         for case, keys in zip(cases, asked, strict=True)
     ]
     results = run_trials(executor, trials, keep)
     summaries = (
-        summarize(results[row * len(cases) : (row + 1) * len(cases)], budget, seed)
+        summarize(
+            results[row * len(cases) : (row + 1) * len(cases)], budget, seed, results[: len(cases)] if row else ()
+        )
         for row, (_, budget) in enumerate(grid)
     )
     return Evaluation(
@@ -155,11 +177,21 @@ def evaluate_cases(
     )
 
 
+def _settings(base: Settings, case: Case, updater: str, budget: int, recall: int | None) -> Settings:
+    if recall is None:
+        # Where nothing is asked, room for recall would only be taken from the scaffold that is scored.
+        recall = default_recall(budget) if case.asks or any(key.question for key in case.keys) else 0
+    return replace(base, updater=updater, budget=budget, recall=recall)
+
+
 def prepare(
     executor: Executor, updaters: Sequence[str], budgets: Sequence[int], choices: dict[str, Any]
 ) -> tuple[Settings, dict[str, ModelInfo]]:
-    """The settings that all conditions share, and their models. Whatever would stop the run is raised here."""
-    base = chosen(None, choices | {"budget": max(budgets)})
+    """The settings that all conditions share, and their models. Whatever would stop the run is raised here.
+
+    They have no recall unless it is chosen.
+    """
+    base = chosen(None, choices | {"budget": max(budgets), "recall": choices.get("recall") or 0})
     # One window for every budget, or the server would reload its model between cases.
     base = replace(base, num_ctx=window_wanted(base))
     if base.tokenizer:
@@ -170,7 +202,7 @@ def prepare(
     models: dict[str, ModelInfo] = {}
     if choices.get("model") is not None:
         base, models = meet_chat_model(executor, base)
-    if not CONTROLS.keys() >= set(updaters):
+    if not set(updaters) <= CONTROLS:
         require_room(State(settings=replace(base, budget=min(budgets))), executor.counters[base.counter])
     for updater in updaters:
         models = meet_state_model(executor, replace(base, updater=updater)) | models
@@ -202,15 +234,30 @@ def run_trials(executor: Executor, trials: Sequence[Trial], keep: Callable[[Case
 def run_trial(bench: Bench, trial: Trial) -> CaseResult:
     case, settings = trial.case, trial.settings
     seconds, failures, stand_ins = 0.0, 0, 0
-    for memory in conditions.memories(bench, settings, case.turns):
+    asks, recalled = {}, []
+    for turn, memory in enumerate(conditions.memories(bench, settings, case.turns), 1):
+        for number, ask in enumerate(case.asks, 1):
+            if ask.after == turn:
+                text, tokens = memory.sent_with(ask.message)
+                asks[number] = Served(turn, ask.message, fidelity.missing(text, ask), text)
+                recalled.append(tokens)
         seconds += memory.seconds
         failures += bool(memory.event and memory.event.failure)
         stand_ins += bool(memory.event and memory.event.stand_in)
         bench.tick()
+    sent = {}
+    for key in case.keys:
+        if key.question:
+            sent[key], tokens = memory.sent_with(conditions.addressed(key.question, case.user_name))
+            recalled.append(tokens)
+    asks = dict(sorted(asks.items()))
+    faults = fidelity.faults(case, memory.state, memory.text, sent)
+    if unserved := [str(number) for number, it in asks.items() if it.missing]:
+        faults.append(f"asks not served: {', '.join(unserved)}")
     answers = []
     for key in trial.asked:
         model = bench.equipment.chat_model(settings)
-        said = conditions.ask(model, memory.text, key.question, case.user_name, settings.seed)
+        said = conditions.ask(model, sent[key], key.question, case.user_name, settings.seed)
         answers.append(Answer(key.question, key.live, said, fidelity.score(said, [key]).faithful == 1))
         bench.tick()
     items = memory.state.items
@@ -219,8 +266,8 @@ def run_trial(bench: Bench, trial: Trial) -> CaseResult:
         updater=settings.updater,
         budget=settings.budget,
         turns=len(case.turns),
-        score=fidelity.score(memory.text, case.keys),
-        faults=tuple(fidelity.faults(case, memory.state, memory.text)),
+        score=sum((fidelity.score(sent.get(key, memory.text), [key]) for key in case.keys), Score()),
+        faults=tuple(faults),
         tokens=memory.tokens,
         seconds=seconds,
         items=len(items),
@@ -230,13 +277,21 @@ def run_trial(bench: Bench, trial: Trial) -> CaseResult:
         stand_ins=stand_ins,
         answers=tuple(answers),
         scaffold=memory.text,
+        recall_room=settings.recall_room,
+        asks=tuple(asks.values()),
+        recalled_tokens=tuple(recalled),
     )
 
 
-def summarize(results: Sequence[CaseResult], budget: int | None, seed: int) -> Summary:
+def summarize(
+    results: Sequence[CaseResult], budget: int | None, seed: int, first: Sequence[CaseResult] = ()
+) -> Summary:
+    """`first` are the results of the same cases under the condition that this one is set against."""
+
     def rate(part: Callable[[CaseResult], tuple[float, float]]) -> Estimate | None:
         return pooled([part(result) for result in results], seed)
 
+    gains = [(_right(it) - _right(other), len(it.answers)) for it, other in zip(results, first, strict=False)]
     failed = {result.case: result.faults for result in results if result.faults}
     return Summary(
         updater=results[0].updater,
@@ -252,12 +307,20 @@ def summarize(results: Sequence[CaseResult], budget: int | None, seed: int) -> S
         duplicates=rate(lambda it: (it.duplicates, it.items)),
         verbatim=rate(lambda it: (it.verbatim, it.items)),
         questions=sum(len(result.answers) for result in results),
-        answered=rate(lambda it: (sum(answer.right for answer in it.answers), len(it.answers))),
+        answered=rate(lambda it: (_right(it), len(it.answers))),
         failures=sum(result.failures for result in results),
         stand_ins=sum(result.stand_ins for result in results),
         passed=len(results) - len(failed),
         failed=failed,
+        asks=sum(len(result.asks) for result in results),
+        served=rate(lambda it: (sum(not ask.missing for ask in it.asks), len(it.asks))),
+        recalled_tokens=rate(lambda it: (sum(it.recalled_tokens), len(it.recalled_tokens))),
+        answered_difference=pooled(gains, seed),
     )
+
+
+def _right(result: CaseResult) -> int:
+    return sum(answer.right for answer in result.answers)
 
 
 def _is_verbatim(item: Item, turns: Sequence[Exchange]) -> bool:

@@ -7,8 +7,10 @@ from langquant.state import Exchange, Speaker
 from langquant.text import promptable
 from langquant.tokens import Counter
 
-#: Whose messages each control keeps.
-CONTROLS: dict[str, tuple[Speaker, ...]] = {"window": ("user", "assistant"), "window-user": ("user",)}
+#: Whose messages each window keeps.
+WINDOWS: dict[str, tuple[Speaker, ...]] = {"window": ("user", "assistant"), "window-user": ("user",)}
+RETRIEVAL = "retrieval"
+CONTROLS = frozenset((*WINDOWS, RETRIEVAL))
 
 
 def windows(control: str, exchanges: Iterable[Exchange], budget: int, counter: Counter) -> Iterator[tuple[str, int]]:
@@ -16,7 +18,7 @@ def windows(control: str, exchanges: Iterable[Exchange], budget: int, counter: C
     lines: collections.deque[str] = collections.deque()
     tokens = 0
     for exchange in exchanges:
-        for speaker in CONTROLS[control]:
+        for speaker in WINDOWS[control]:
             if said := exchange.said_by(speaker):
                 lines.append(f"{promptable(said)}\n")
                 tokens += counter.count_line(lines[-1])

@@ -11,6 +11,7 @@ from langquant.errors import ModelError
 from langquant.models.base import Request
 from langquant.models.equipment import Equipment
 from langquant.proposal import Updater
+from langquant.recall import Consulted
 from langquant.state import Exchange, State
 from langquant.tokens import Counter
 
@@ -19,12 +20,18 @@ _PULSE = Request(system="Answer in JSON.", prompt="{}", max_tokens=1, temperatur
 
 
 def patient_update(
-    state: State, exchange: Exchange, updater: Updater, counter: Counter, equipment: Equipment
+    state: State,
+    exchange: Exchange,
+    updater: Updater,
+    counter: Counter,
+    equipment: Equipment,
+    consulted: Consulted = turn.NOTHING,
 ) -> turn.Update:
     """If a call fails on a server that still answers, the turn is tried once more, and then stands as it comes."""
     model = functools.partial(equipment.state_model, state.settings)
     for _ in range(2):
-        made = turn.update(state, exchange, updater, counter, turn.ModelTools(counter, model, state.settings.seed))
+        tools = turn.ModelTools(counter, model, state.settings.seed)
+        made = turn.update(state, exchange, updater, counter, tools, consulted)
         if all(call.answer is not None or call.ending.cut for call in made.calls):
             break
         try:

@@ -12,7 +12,10 @@ from langquant_replay.scoring.fidelity import Case
 #: A hundred times the largest of the public sets. Cases are held in memory.
 MAX_BYTES = 256 * 2**20
 
-_HINT = 'Each line is one case: {"id": "a", "budget": 500, "turns": [{"user": "…", "assistant": "…"}], "keys": […]}.'
+_HINT = (
+    'Each line is one case: {"id": "a", "budget": 500, "turns": [{"user": "…", "assistant": "…"}], "keys": […]}. '
+    'Beside the keys or in their place, it may have "asks": [{"after": 1, "message": "…", "needs": ["…"]}].'
+)
 
 
 def read_cases(path: PathLike) -> list[Case]:
@@ -21,6 +24,9 @@ def read_cases(path: PathLike) -> list[Case]:
         if line.strip():
             try:
                 case = msgspec.json.decode(line, type=Case)
+                # A probe may have an empty list of keys. A case with neither field has one of them misspelt.
+                if not {"keys", "asks"} & msgspec.json.decode(line, type=dict[str, msgspec.Raw]).keys():
+                    raise ValueError("the case has neither `keys` nor `asks`")
                 _check(case, cases)
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
                 raise LangQuantError(f"{path}, line {number}: {error}.", _HINT) from None
@@ -55,3 +61,10 @@ def _check(case: Case, earlier: dict[str, Case]) -> None:
         # An empty value would be found in any scaffold.
         if not key.live or not all(value.strip() for value in (*key.live, *key.superseded)):
             raise ValueError(f"key {number} has no live value, or an empty one")
+    for number, ask in enumerate(case.asks, 1):
+        if not 1 <= ask.after <= len(case.turns):
+            raise ValueError(f"ask {number} is after turn {ask.after}, but the turns are 1 to {len(case.turns)}")
+        if not ask.message.strip():
+            raise ValueError(f"ask {number} has an empty message")
+        if not ask.needs or not all(need.strip() for need in ask.needs):
+            raise ValueError(f"ask {number} needs nothing, or an empty string")

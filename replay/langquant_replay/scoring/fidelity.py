@@ -4,7 +4,7 @@ Matching is by string, so it favours verbatim items and cannot see negation. Rea
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -22,18 +22,27 @@ class Key(Struct, frozen=True):
     question: str = ""
 
 
+class Ask(Struct, frozen=True):
+    """A message that could follow turn `after`, and the strings that a model needs to answer it. It is no turn."""
+
+    after: int
+    message: str
+    needs: tuple[str, ...]
+
+
 class Case(Struct, frozen=True):
     """A conversation and its answer key. `settled`, `unsettled` and `max_items` are checked by `faults`."""
 
     id: str
     budget: int
     turns: tuple[Exchange, ...]
-    keys: tuple[Key, ...]
+    keys: tuple[Key, ...] = ()
     #: What the keys' questions call the user.
     user_name: str = ""
     settled: tuple[str, ...] = ()
     unsettled: tuple[str, ...] = ()
     max_items: int | None = None
+    asks: tuple[Ask, ...] = ()
 
 
 class Score(Struct, frozen=True):
@@ -95,11 +104,20 @@ def score(scaffold: str, keys: Iterable[Key]) -> Score:
     return total
 
 
-def faults(case: Case, state: State, scaffold: str) -> list[str]:
-    """Every way in which the final `state` and its `scaffold` fail `case`. A probe passes if there is none."""
+def missing(text: str, ask: Ask) -> tuple[str, ...]:
+    """The ask is served if there is none."""
+    return tuple(need for need in ask.needs if need.casefold() not in text.casefold())
+
+
+def faults(case: Case, state: State, scaffold: str, sent: Mapping[Key, str] | None = None) -> list[str]:
+    """Every way in which the final `state` and its `scaffold` fail `case`. A probe passes if there is none.
+
+    A key that is in `sent` is looked for in that text instead.
+    """
+    texts = [(key, (sent or {}).get(key, scaffold)) for key in case.keys]
     settled = "\n".join(item.full_text for item in state.items if item.field in SETTLED_FIELDS)
-    found = [f"{key.live[0]!r} is not recalled" for key in case.keys if not is_recalled(scaffold, key)]
-    found += [f"what {key.live[0]!r} replaced is still there" for key in case.keys if is_stale(scaffold, key)]
+    found = [f"{key.live[0]!r} is not recalled" for key, text in texts if not is_recalled(text, key)]
+    found += [f"what {key.live[0]!r} replaced is still there" for key, text in texts if is_stale(text, key)]
     found += [f"no decision or constraint says {value!r}" for value in case.settled if not says(settled, value)]
     found += [f"a decision or constraint says {value!r}" for value in case.unsettled if says(settled, value)]
     lasting = sum(item.expires is None for item in state.items)
