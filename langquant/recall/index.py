@@ -7,7 +7,9 @@ is rebuilt gives the same answers.
 import math
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,6 +27,8 @@ _K1, _B = 1.2, 0.5
 _PRIOR_ITEMS = 30
 #: Vectors are scored in blocks of this many, which fit in the processor's cache.
 _BLOCK = 1024
+
+_COLUMNS = msgspec.msgpack.Decoder(tuple[bytes, bytes, bytes, bytes])
 
 
 class Index:
@@ -47,16 +51,17 @@ class Index:
     def encoded(self) -> int:
         return sum(map(len, self.blocks))
 
-    def add(self, items: Sequence[Item]) -> None:
-        if items:
-            hashes = [_hashes(item.full_text) for item in items]
-            self.hashes = np.concatenate((self.hashes, *hashes))
-            self.sizes = np.append(self.sizes, np.array([len(each) for each in hashes], np.int32))
-            self.turns = np.append(self.turns, [item.sources[0].turn for item in items])
-            self.by_user = np.append(self.by_user, [item.sources[0].speaker != "assistant" for item in items])
+    def add(self, parts: Sequence[bytes]) -> None:
+        """Each part is what `words_of` gave for some of the next items."""
+        if parts:
+            old: tuple[NDArray[Any], ...] = (self.hashes, self.sizes, self.turns, self.by_user)
+            columns = zip(old, zip(*map(_COLUMNS.decode, parts), strict=True), strict=True)
+            self.hashes, self.sizes, self.turns, self.by_user = (
+                np.frombuffer(b"".join((have.tobytes(), *new)), have.dtype) for have, new in columns
+            )
 
     def add_vectors(self, vectors: Vectors) -> None:
-        if self.blocks and len(self.blocks[-1]) < _BLOCK:
+        if self.blocks and len(self.blocks[-1]) + len(vectors) <= _BLOCK:
             vectors = np.concatenate((self.blocks.pop(), vectors))
         self.blocks += (vectors[at : at + _BLOCK] for at in range(0, len(vectors), _BLOCK))
 
@@ -81,6 +86,18 @@ class Index:
         sought = encoder.encode([text])[0].astype(np.float32)
         sums: Scores = np.concatenate([block.astype(np.float32) @ sought for block in self.blocks])
         return sums / np.float32(SCALE**2)
+
+
+def words_of(items: Sequence[Item]) -> bytes:
+    """The part of an index that holds `items`, but for their vectors."""
+    hashes = [_hashes(item.full_text) for item in items]
+    columns = (
+        np.concatenate(hashes),
+        np.array([len(each) for each in hashes], np.int32),
+        np.array([item.sources[0].turn for item in items], np.int64),
+        np.array([item.sources[0].speaker != "assistant" for item in items], np.bool_),
+    )
+    return msgspec.msgpack.encode([column.tobytes() for column in columns])
 
 
 def _hashes(text: str) -> NDArray[np.uint32]:

@@ -83,9 +83,9 @@ class Recall:
     def prepare(self, state: State) -> None:
         """Index what is new, so that the next message need not wait for that."""
         if state.settings.recall_room and (shelf := self._shelf()):
-            from langquant.recall import rank
+            from langquant.recall import indexing
 
-            rank.indexed(shelf, self._encoder(state.settings))
+            indexing.indexed(shelf, self._encoder(state.settings))
 
 
 def _as_said(taken: list[Shelved]) -> tuple[Shelved, ...]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from langquant.english import acts
 from langquant.models.encoder import Encoder
 from langquant.recall.index import Index, Scores
+from langquant.recall.indexing import indexed
 from langquant.recall.shelf import EARLIER, GONE, OUTDATED, SHELVED, STATE, Shelf
 from langquant.state import Exchange
 
@@ -34,18 +35,6 @@ _MOST = 120
 _TOUCHED, _TOUCHING = 5, 0.9
 #: Of a reply, this many characters are compared with the shelf.
 _COMPARED = 8000
-
-
-def indexed(shelf: Shelf, encoder: Encoder | None) -> Index:
-    """The shelf's index, with every item in it."""
-    index = shelf.index = shelf.index or Index()
-    rows = len(shelf.ids)
-    index.add([shelf.item(row) for row in range(len(index), rows)])
-    if encoder and index.encoder != encoder.name:
-        index.encoder, index.blocks = encoder.name, []
-    if encoder and index.encoded < rows:
-        index.add_vectors(encoder.encode([shelf.item(row).full_text for row in range(index.encoded, rows)]))
-    return index
 
 
 def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]:

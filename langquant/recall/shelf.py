@@ -1,8 +1,9 @@
 """The shelf: what has left the state and may come back. Like the state, it is a fold over one branch's events."""
 
 import bisect
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -20,6 +21,22 @@ GONE, STATE, SHELVED, EARLIER, OUTDATED = range(len(PLACES))
 _ITEMS = msgspec.json.Decoder(Item)
 
 
+class Cache(Protocol):
+    """Bytes by key. It may lose any of them, but never gives a wrong value."""
+
+    def reader(self) -> AbstractContextManager[Callable[[str], bytes | None]]: ...
+
+    def write(self, entries: Mapping[str, bytes]) -> None: ...
+
+
+class Mark(NamedTuple):
+    """A shelf before some events: its numbers of rows and of drops, and the place of each row that they may move."""
+
+    rows: int
+    dropped: int
+    places: dict[int, int]
+
+
 class Shelf:
     """Every item that the branch has held, in order of birth, and where each is now. `apply` changes it in place.
 
@@ -33,6 +50,10 @@ class Shelf:
         self.places = bytearray()
         #: The rows of the items that the user took away, each with the number of rows that there were then.
         self.dropped: list[tuple[int, int]] = []
+        #: Runs of rows from the first on that no later event adds to, each with a name that stands for its items.
+        self.sealed: list[tuple[str, range]] = []
+        #: Where the index of those runs, and the vector of each text, are kept between processes.
+        self.cache: Cache | None = None
         #: Made at the first search, and brought up to date at each later one.
         self.index: Index | None = None
         for event in events:
@@ -52,6 +73,20 @@ class Shelf:
                 self.ids.append(op.item.id)
                 self.items.append(op.item)
                 self.places.append(STATE)
+
+    def mark(self, events: Iterable[Event]) -> Mark:
+        """Take it before `events` are applied."""
+        rows = (
+            self.row(op.id) for event in events for op in event.ops if isinstance(op, Replace | Retire | Evict | Expire)
+        )
+        return Mark(len(self.ids), len(self.dropped), {row: self.places[row] for row in rows if row is not None})
+
+    def rewind(self, mark: Mark) -> None:
+        """Take back the events that `mark` was taken for."""
+        del self.ids[mark.rows :], self.items[mark.rows :], self.places[mark.rows :], self.dropped[mark.dropped :]
+        for row, place in mark.places.items():
+            self.places[row] = place
+        self.index = None
 
     def row(self, item_id: int) -> int | None:
         row = bisect.bisect_left(self.ids, item_id)

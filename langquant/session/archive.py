@@ -3,6 +3,7 @@
 The engine is imported only by the calls that need it, so that reading a history starts fast.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,10 @@ class Archive:
         log = self.store.log
         with log.reading():
             opened = Conversation(self.store, find_session(log, name).name if resume else name, equipment, self.notify)
-            _ = opened.state  # Loaded now, while the file is attached.
+            # Both are loaded now, while the file is attached. Damage to an old event need not stop an edit.
+            if opened.state.settings.recall_room:
+                with suppress(StoreError):
+                    _ = opened.timeline.shelf
         return opened
 
     def messages(self, name: str | None) -> list["Message"]:

@@ -11,9 +11,11 @@ from contextlib import suppress
 
 from langquant import turn
 from langquant.errors import LangQuantError
+from langquant.recall import Consulted
 from langquant.session.conversation import INTERRUPTED, Conversation
 from langquant.session.history import Version
 from langquant.session.transcript import Pending
+from langquant.state import State
 
 
 def warm_up(conversation: Conversation) -> threading.Thread:
@@ -40,7 +42,9 @@ class BackgroundUpdate:
         self._stop = threading.Event()
         self._outcome: Future[None] = Future()
         self._warm = warm
-        threading.Thread(target=self._run, daemon=True).start()
+        # Read here: after `interrupt`, the thread may still be at work while the conversation moves on.
+        state = conversation.state
+        threading.Thread(target=self._run, args=(state, conversation.consult(pending, state)), daemon=True).start()
 
     def done(self, within: float = 0.0) -> bool:
         with suppress(TimeoutError):
@@ -48,7 +52,7 @@ class BackgroundUpdate:
         return self._outcome.done()
 
     def wait(self) -> None:
-        """Return once the event is committed."""
+        """Return once the event is committed, and its items are indexed."""
         self._warm = False  # The next request is about to be sent anyway.
         self._outcome.result()
 
@@ -60,14 +64,15 @@ class BackgroundUpdate:
         else:
             self._outcome.result()
 
-    def _run(self) -> None:
+    def _run(self, state: State, consulted: Consulted) -> None:
         try:
-            update = self._conversation.propose(self._pending, self._conversation.state, self._stop)
+            update = self._conversation.propose(self._pending, state, consulted, self._stop)
             if not self._claim.acquire(blocking=False):
                 return
             self._conclude(update)
             if self._warm:
                 warm_up(self._conversation)
+            self._conversation.index()
             self._outcome.set_result(None)
         except BaseException as error:
             self._outcome.set_exception(error)

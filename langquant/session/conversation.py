@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from langquant.errors import LangQuantError
 from langquant.events import Event, Ledger
 from langquant.models.base import Ending, Model, Request
 from langquant.models.equipment import Equipment
-from langquant.recall import Recall
+from langquant.recall import Consulted, Recall
 from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.history import Version, describe
@@ -37,6 +37,9 @@ from langquant.updaters import load_updater, needs_model
 from langquant_store.log import new_id
 from langquant_store.records import MessageRow, now
 from langquant_store.store import Store
+
+if TYPE_CHECKING:
+    from langquant.models.encoder import Encoder
 
 #: In characters. Far beyond any model's window; it bounds what `observe` and the transcript must take.
 LONGEST_MESSAGE = 16 * 2**20
@@ -61,9 +64,10 @@ class Conversation:
         self.equipment = equipment
         self.notify = notify
         self.timeline = Timeline(store.log, name, notify)
-        self.recall = Recall(lambda: self.timeline.shelf, equipment.encoder)
+        self.recall = Recall(lambda: self.timeline.shelf, self._encoder)
         #: Until the session is stored, its defaults follow from all that has been chosen.
         self._first_choices: dict[str, Any] = {}
+        self._told_of_no_encoder = False
 
     @property
     def state(self) -> State:
@@ -208,24 +212,27 @@ class Conversation:
         """Commit the event for an exchange, whether the update works, fails or is interrupted."""
         state = state or self.state
         try:
-            update = self.propose(pending, state)
+            update = self.propose(pending, state, self.consult(pending, state))
         except KeyboardInterrupt:
             self.conclude(pending, origin, turn.Update(turn.failed(state, self.counter, INTERRUPTED)))
             raise
         return self.conclude(pending, origin, update)
 
-    def propose(self, pending: Pending, state: State, stop: threading.Event | None = None) -> turn.Update:
-        """The slow half of an update. It touches no store, so it may run in a thread of its own."""
-        settings = state.settings
+    def consult(self, pending: Pending, state: State) -> Consulted:
+        """What the shelf has for an update."""
+        return self.recall.for_update(state, pending.exchange, self.counter, pending.recalled)
+
+    def propose(
+        self, pending: Pending, state: State, consulted: Consulted, stop: threading.Event | None = None
+    ) -> turn.Update:
+        """The slow half of an update. It touches neither store nor timeline, so it may run in a thread of its own."""
+        settings, counter = state.settings, self.equipment.counter(state.settings)
         try:
             updater = load_updater(settings.updater)
         except LangQuantError as error:
-            return turn.Update(turn.failed(state, self.counter, str(error)))
-        tools = turn.ModelTools(
-            self.counter, functools.partial(self.equipment.state_model, settings), settings.seed, stop
-        )
-        consulted = self.recall.for_update(state, pending.exchange, self.counter, pending.recalled)
-        return turn.update(state, pending.exchange, updater, self.counter, tools, consulted)
+            return turn.Update(turn.failed(state, counter, str(error)))
+        tools = turn.ModelTools(counter, functools.partial(self.equipment.state_model, settings), settings.seed, stop)
+        return turn.update(state, pending.exchange, updater, counter, tools, consulted)
 
     def conclude(self, pending: Pending, origin: str, update: turn.Update) -> Version:
         update = replace(update, event=replace(update.event, exchange=pending.id))
@@ -234,6 +241,10 @@ class Conversation:
             calls = transcript.update_rows(self.timeline.id, version.version, self.state.settings.state_model, update)
             self.store.transcript.write(calls=calls)
         return version
+
+    def index(self) -> None:
+        """Index the newest items, while nobody waits for a reply."""
+        self.recall.prepare(self.state)
 
     def unfinished(self) -> tuple[Pending, State] | None:
         """The last exchange, if its update failed or never ran, and the state to make it on.
@@ -266,6 +277,16 @@ class Conversation:
     def close(self) -> None:
         self.equipment.close()
         self.store.close()
+
+    def _encoder(self, settings: Settings) -> "Encoder | None":
+        encoder = self.equipment.encoder(settings)
+        if (error := self.equipment.no_encoder) and not self._told_of_no_encoder:
+            self._told_of_no_encoder = True
+            self.notify(
+                f"Recall goes by words alone, for lack of its encoder. {error} "
+                "The next start that can reach Hugging Face downloads it (23 MB)."
+            )
+        return encoder
 
     def _recalled(self, message: str) -> tuple[Shelved, ...]:
         return self.recall.for_message(self.state, message, self.counter)
@@ -310,7 +331,7 @@ class Conversation:
             digest = turn.request_hash(request.system, request.prompt) if intact else ""
             call = turn.Call(digest, None, ending or Ending(), seconds)
             model = self.state.settings.model
-            row = transcript.reply_row(message.session, message.exchange, message.version, model, call)
+            row = transcript.reply_row(message.session, message.exchange, message.version, model, call, asked.recalled)
             self.store.transcript.write([reply] if text or ending else [], [row])
 
 

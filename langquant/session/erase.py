@@ -1,4 +1,4 @@
-"""Removes a text or a session from a store for good, with every hash that was made from it.
+"""Removes a text or a session from a store for good, with every hash that was made from it, and the index.
 
 Versions keep their numbers and parents. Their scaffolds are stamped anew, and the chain is hashed anew.
 """
@@ -17,7 +17,7 @@ from langquant import scaffold
 from langquant.decide import budget
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError, StoreError
-from langquant.events import Add, Event, Replace, Set, Stamp, evolve
+from langquant.events import BY_HAND, SUPERSEDED, WITHDRAWN, Add, Event, Replace, Set, Stamp, evolve
 from langquant.session import transcript
 from langquant.session.codec import event_of, last_children
 from langquant.session.timeline import find_session
@@ -34,7 +34,8 @@ MASK = "***"
 
 # Values that the format fixes, which hold nothing of the user's even if they spell the text that is sought.
 _FIXED_KEYS = frozenset({"op", "speaker", "layout", "exchange", "hash", "day", "updater_version", "reader"})
-_FIXED_VALUES = {"field": BUILTIN_FIELDS, "updater": BUILTIN, "counter": (ESTIMATE,)}
+_FIXED_VALUES = {"field": BUILTIN_FIELDS, "updater": BUILTIN, "counter": (ESTIMATE,), "reason": (BY_HAND, WITHDRAWN)}
+_SUPERSEDED = re.compile(f"{SUPERSEDED}[0-9]+")
 
 
 class Erasure(Struct, kw_only=True):
@@ -82,6 +83,8 @@ class _Eraser:
         self.kept = Contents([], [], [], [], [])
         #: The session, purpose and version of each call whose request or answer showed a state with the text.
         self.tainted: set[tuple[str, str, int]] = set()
+        #: For each session and version, the ids of the items on the way there that held the text.
+        self.masked: dict[tuple[str, int | None], frozenset[int]] = {}
         self.fragments: dict[str, str] = {}
         messages, calls = store.transcript.messages(), store.transcript.calls()
         touched = {row.exchange for row in messages if self.pattern.search(row.content)}
@@ -129,7 +132,11 @@ class _Eraser:
             parent, was, state = places.pop(row.parent) if last_child[row.parent] == row.version else places[row.parent]
             original = event_of(row)
             event = self._masked_event(original)
-            if state != was:
+            masked = self.masked.get((row.session, row.parent), frozenset())
+            pairs = zip(original.ops, event.ops, strict=True)
+            born = {new.item.id for old, new in pairs if isinstance(new, Add | Replace) and new != old}
+            self.masked[row.session, row.version] = masked | born if born else masked
+            if state != was or born or not masked.isdisjoint(event.related):
                 self.tainted.add((row.session, "update", row.version))
             was, state = evolve(was, original), evolve(state, event)
             if state != was:
@@ -186,7 +193,7 @@ class _Eraser:
         if isinstance(value, list | tuple):
             return [self._masked(inner, key) for inner in value]
         if isinstance(value, str) and key not in _FIXED_KEYS and value not in _FIXED_VALUES.get(key, ()):
-            return self._mask(value)
+            return value if key == "reason" and _SUPERSEDED.fullmatch(value) else self._mask(value)
         return value
 
     def _mask(self, text: str) -> str:
@@ -200,7 +207,8 @@ class _Eraser:
 
     def _call(self, row: CallRow, said: bool) -> CallRow:
         shown = (row.session, row.purpose, row.version) in self.tainted
-        if not (said or shown or self.pattern.search(f"{row.model}\n{row.answer or ''}")):
+        recalled = not self.masked.get((row.session, row.version), frozenset()).isdisjoint(row.recalled or ())
+        if not (said or shown or recalled or self.pattern.search(f"{row.model}\n{row.answer or ''}")):
             return row
         self.found.calls += bool(row.request_hash)
         return replace(row, request_hash="", answer=None, model=self._mask(row.model))

@@ -8,6 +8,7 @@ from langquant.errors import LangQuantError
 from langquant.events import Event, evolve
 from langquant.recall import Shelf
 from langquant.session.codec import Entry, batch, event_of, state_at
+from langquant.session.segments import shelf_at
 from langquant.state import State
 from langquant.text import printable
 from langquant_store.log import EventLog, new_id
@@ -75,7 +76,7 @@ class Timeline:
         if self._head is None:
             return Shelf()
         if self._shelf is None:
-            self._shelf = Shelf(map(event_of, self.log.line(self._head.row)))
+            self._shelf = shelf_at(self.log, self._head)
         return self._shelf
 
     @property
@@ -194,6 +195,6 @@ class Timeline:
                     self._go(self.log.head(stored.id))
 
     def _go(self, head: Head) -> None:
-        if self._head is None or head.row != self._head.row:
+        if self._head is None or (head.row, head.erasures) != (self._head.row, self._head.erasures):
             self._state = self._shelf = None
         self._head = head

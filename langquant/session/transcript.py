@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from langquant.session.codec import event_of
 from langquant.session.timeline import Timeline
@@ -89,8 +90,11 @@ def update_rows(session: str, version: int, model: str, update: Update) -> Seque
     ]
 
 
-def reply_row(session: str, exchange: str, version: int, model: str, call: Call) -> CallRow:
-    return _call_row(session, exchange, version, "reply", 0, model, PROMPT_VERSION, call)
+def reply_row(
+    session: str, exchange: str, version: int, model: str, call: Call, recalled: Sequence[int] = ()
+) -> CallRow:
+    row = _call_row(session, exchange, version, "reply", 0, model, PROMPT_VERSION, call)
+    return replace(row, recalled=list(recalled))
 
 
 def _call_row(

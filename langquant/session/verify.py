@@ -1,7 +1,10 @@
-"""Checks a store against the promises: the chain, the fold, the budget and the boundary. It writes nothing."""
+"""Checks a store against the promises: the chain, the fold, the budget and the boundary.
+
+It writes nothing, and searches nothing: what was recalled is taken from the record, and the shelf from the events.
+"""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,14 +14,19 @@ from msgspec.structs import replace
 from langquant import scaffold, turn
 from langquant.errors import LangQuantError, ModelError, StoreError
 from langquant.events import Event, evolve
+from langquant.recall.shelf import Mark, Shelf
 from langquant.session import transcript
-from langquant.session.codec import event_of, last_children, snapshot_state
-from langquant.state import Exchange, State
+from langquant.session.codec import event_of, snapshot_state
+from langquant.session.erase import MASK
+from langquant.state import Exchange, Shelved, State, with_items
 from langquant.text import promptable
 from langquant.tokens import Counter, load_counter
 from langquant.updaters import BUILTIN, load_updater
 from langquant_store.records import CallRow, EventRow, SessionRow, chained
 from langquant_store.store import Store
+
+#: The prompt version of format 1. Its requests differ only in their layout.
+_FIRST_PROMPT = "1.1"
 
 
 class Problem(Struct, frozen=True):
@@ -67,44 +75,83 @@ class _Audit:
         for call in calls:
             self.calls[call.purpose, call.version].append(call)
         self.counters: dict[str, Counter | None] = {}
+        #: That of the version at which the walk stands.
+        self.shelf = Shelf()
 
     def run(self) -> Problem | None:
-        states: dict[int | None, tuple[EventRow | None, State]] = {None: (None, State())}
-        last_child = last_children(self.rows)
+        children: dict[int | None, list[EventRow]] = collections.defaultdict(list)
+        faults = []
         for version, row in enumerate(self.rows):
-            try:
-                _expect(row.version == version, "it is missing, or its number is used twice")
-                _expect(row.parent in states and (row.parent is None) == (version == 0), "its parent is missing")
-                parent, before = states.pop(row.parent) if last_child[row.parent] == version else states[row.parent]
-                after = self._check_version(row, parent, before)
-            except _Mismatch as mismatch:
-                return Problem(self.session.name, version, str(mismatch))
-            if version in last_child:
-                states[version] = row, after
-        if any(move.version >= len(self.rows) for move in self.moves):
-            return Problem(self.session.name, len(self.rows), "it is missing: a branch points at or beyond it")
-        if strays := [version for _, version in self.calls if not 0 <= version < len(self.rows)]:
-            return Problem(self.session.name, min(strays), "it is missing: the transcript has a request made on it")
-        return None
+            if row.version != version:
+                faults.append((version, "it is missing, or its number is used twice"))
+            elif row.parent not in (range(version) or [None]):
+                faults.append((version, "its parent is missing"))
+            if faults:
+                break
+            children[row.parent].append(row)
+        faults += self._check_tree(children)
+        if not faults and any(move.version >= len(self.rows) for move in self.moves):
+            faults = [(len(self.rows), "it is missing: a branch points at or beyond it")]
+        strays = (version for _, version in self.calls if not 0 <= version < len(self.rows))
+        faults = faults or [(version, "it is missing: the transcript has a request made on it") for version in strays]
+        return Problem(self.session.name, *min(faults)) if faults else None
 
-    def _check_version(self, row: EventRow, parent: EventRow | None, before: State) -> State:
-        _expect(chained(row.session, row.version, parent, row) == row, "its hash does not match its contents")
-        try:
-            event = event_of(row)
-        except StoreError:
-            raise _Mismatch("its event cannot be read") from None
+    def _check_tree(self, children: dict[int | None, list[EventRow]]) -> Iterator[tuple[int, str]]:
+        """The first fault of each branch. The walk is depth first, so that one shelf can serve every version."""
+        to_do: list[tuple[EventRow, EventRow | None, State] | Mark] = [(row, None, State()) for row in children[None]]
+        while to_do:
+            if isinstance(step := to_do.pop(), Mark):
+                self.shelf.rewind(step)
+                continue
+            row, parent, before = step
+            try:
+                event = _read(row, parent)
+                to_do.append(self.shelf.mark([event]))
+                after = self._check_version(row, event, before)
+            except _Mismatch as mismatch:
+                yield row.version, str(mismatch)
+            else:
+                to_do += [(child, row, after) for child in reversed(children[row.version])]
+
+    def _check_version(self, row: EventRow, event: Event, before: State) -> State:
+        self._recalled(event.recalled, before)
+        related = [shelved.item for shelved in self._shelved(event.related)]
         after = evolve(before, event)
+        self.shelf.apply(event)
         self.verdict.versions += 1
         if row.version in self.snapshots:
             self._check_snapshot(row, after)
         self._check_scaffold(event, after)
-        for call in self.calls["reply", row.version]:
+        for call in self.calls.get(("reply", row.version), ()):
             self._check_reply(call, after)
         if row.origin == "chat" and event.exchange not in self.replied:
             self._skip("requests that the transcript does not hold")
-        if calls := self.calls["update", row.version]:
-            self._check_update(calls, event, replace(before, turn=event.turn - 1))
+        if calls := self.calls.get(("update", row.version)):
+            self._check_update(calls, event, with_items(replace(before, turn=event.turn - 1), related))
         return after
+
+    def _shelved(self, ids: Sequence[int]) -> tuple[Shelved, ...]:
+        found = self.shelf.get(ids)
+        for missing in set(ids) - {shelved.item.id for shelved in found}:
+            # A mask can make an item the same as its replacement, or as one that was dropped.
+            row = self.shelf.row(missing)
+            masked = row is not None and self._is_masked(self.shelf.item(row).full_text)
+            _expect(masked, f"it recalls item {missing}, which was not on the shelf")
+        return found
+
+    def _recalled(self, ids: Sequence[int], state: State) -> tuple[Shelved, ...]:
+        """The items that a message was sent with, beside `state`."""
+        recalled = self._shelved(ids)
+        if recalled and (counter := self._counter(state)):
+            text, budget = scaffold.render(state, recalled), state.settings.budget
+            tokens = counter.count(text)
+            # A mask may be longer than the text that it stands for.
+            holds = tokens <= budget or self._is_masked(text)
+            _expect(holds, f"with the recalled items its scaffold has {tokens} tokens, over the budget of {budget}")
+        return recalled
+
+    def _is_masked(self, text: str) -> bool:
+        return self.verdict.erasures > 0 and MASK in text
 
     def _check_snapshot(self, row: EventRow, state: State) -> None:
         try:
@@ -117,19 +164,22 @@ class _Audit:
     def _check_scaffold(self, event: Event, state: State) -> None:
         stamp, budget = event.scaffold, state.settings.budget
         _expect(stamp.tokens <= budget, f"its scaffold has {stamp.tokens} tokens, over the budget of {budget}")
-        if stamp.layout_version != scaffold.LAYOUT_VERSION:
+        if not 1 <= stamp.layout_version <= scaffold.LAYOUT_VERSION:
             self._skip("scaffolds in the layout of another release")
             return
-        _expect(scaffold.fingerprint(scaffold.render(state)) == stamp.hash, "its scaffold is not the one recorded")
+        text = scaffold.render(state, version=stamp.layout_version)
+        _expect(scaffold.fingerprint(text) == stamp.hash, "its scaffold is not the one recorded")
         if counter := self._counter(state):
-            tokens = scaffold.measure(state, counter)
+            tokens = scaffold.measure(state, counter) if counter.additive else counter.count(text)
             _expect(tokens <= budget, f"its scaffold has {tokens} tokens, over the budget of {budget}")
         else:
             self._skip("token counts by a tokenizer that is not on this machine")
 
     def _check_reply(self, call: CallRow, state: State) -> None:
-        if self._comparable([call], turn.PROMPT_VERSION, call.exchange in self.asked):
-            rebuilt = turn.request_hash(*turn.reply_texts(state, self.asked[call.exchange]))
+        recalled, old = self._recalled(call.recalled or (), state), call.prompt_version == _FIRST_PROMPT
+        if self._comparable([call], _FIRST_PROMPT if old else turn.PROMPT_VERSION, call.exchange in self.asked):
+            system, prompt = turn.reply_texts(state, self.asked[call.exchange], recalled)
+            rebuilt = turn.request_hash(scaffold.render(state, version=1) if old else system, prompt)
             _expect(rebuilt == call.request_hash, "a request made on it is not its scaffold and one message")
             self.verdict.requests += 1
 
@@ -165,6 +215,14 @@ class _Audit:
 
     def _skip(self, reason: str, count: int = 1) -> None:
         self.verdict.unchecked[reason] = self.verdict.unchecked.get(reason, 0) + count
+
+
+def _read(row: EventRow, parent: EventRow | None) -> Event:
+    _expect(chained(row.session, row.version, parent, row) == row, "its hash does not match its contents")
+    try:
+        return event_of(row)
+    except StoreError:
+        raise _Mismatch("its event cannot be read") from None
 
 
 def _rebuilt(updater: str, state: State, exchange: Exchange, counter: Counter, calls: list[CallRow]) -> list[str]:

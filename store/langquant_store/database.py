@@ -1,5 +1,6 @@
 """One DuckDB file of a store, attached for one transaction at a time by an instance that can open nothing else."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ import duckdb
 from langquant_store.folder import REWRITTEN, Folder
 
 #: The format that this release writes. Format N is made by running sql/KIND-1.sql to sql/KIND-N.sql in order.
-FORMAT = 1
+FORMAT = 2
 SCRIPTS = Path(__file__).parent / "sql"
 
 Connection = duckdb.DuckDBPyConnection
@@ -167,7 +168,8 @@ class Database:
                 f"{self.path} is from a newer release: it has format {found}, and this release reads up to {FORMAT}.",
                 "Upgrade LangQuant to open it.",
             )
-        if found < FORMAT:
+        # A file that cannot be written is read as it is, so every reader must know the older formats.
+        if found < FORMAT and (write or all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))):
             connection.execute(f"USE memory; DETACH store; {attach.replace('READ_ONLY true', 'READ_ONLY false')}")
             connection.begin()
             self._upgrade(connection, found)

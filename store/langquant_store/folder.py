@@ -15,6 +15,8 @@ Fail = Callable[[str, str], Exception]
 
 #: The ending of a rewritten file that waits to take its original's place.
 REWRITTEN = ".rewritten"
+#: The derived index. A rewrite removes it.
+INDEX = "index.sqlite"
 _SWAP_MARK = "langquant.swap"
 _LOCK = "lock"
 
@@ -56,6 +58,7 @@ class Folder:
     @staticmethod
     def _finish_swap(path: Path) -> None:
         if (path / _SWAP_MARK).exists():
+            (path / INDEX).unlink(missing_ok=True)
             for new in path.glob(f"*.duckdb{REWRITTEN}"):
                 old = new.with_suffix("")
                 for log in path.glob(f"{old.name}.wal*"):

@@ -139,14 +139,14 @@ class EventLog:
         if limit is None:
             return _walk(row.version, {r.version: r for r in self.events(row.session)})
         with self.database.transaction():
-            newest_first = (r for stretch in self._stretches(row) for r in reversed(stretch))
+            newest_first = (r for stretch in self.stretches(row) for r in reversed(stretch))
             return list(itertools.islice(newest_first, limit))[::-1]
 
     def since_snapshot(self, row: EventRow) -> tuple[bytes | None, list[EventRow]]:
         """The nearest snapshot at or before `row`, and the events from there to `row`."""
         tail: list[EventRow] = []
         with self.database.transaction():
-            for stretch in self._stretches(row):
+            for stretch in self.stretches(row):
                 if snapshot := self.snapshot(row.session, stretch[0].version):
                     return snapshot, stretch[1:] + tail
                 tail = stretch + tail
@@ -170,7 +170,7 @@ class EventLog:
     def erasures(self) -> int:
         return self.activity()[1]
 
-    def _stretches(self, row: EventRow) -> Iterator[list[EventRow]]:
+    def stretches(self, row: EventRow) -> Iterator[list[EventRow]]:
         """The line to `row` in pieces that each start at a snapshot, the last piece first."""
         while True:
             rows = self._rows(

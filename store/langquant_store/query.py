@@ -17,7 +17,7 @@ from langquant_store.database import SCRIPTS, Connection, Database, insert, inst
 from langquant_store.folder import Folder
 from langquant_store.store import Store
 
-VIEWS = ("history", "changes", "items", "branches")
+VIEWS = ("history", "changes", "items", "shelf", "branches")
 TRANSCRIPT_VIEWS = ("transcript", "calls")
 
 

@@ -96,6 +96,8 @@ class CallRow(Struct, frozen=True):
     prompt_tokens: int | None
     answer_tokens: int | None
     seconds: float
+    #: For a reply, the ids of the shelved items that it was sent with. None in format 1.
+    recalled: list[int] | None = None
 
 
 def now() -> datetime:

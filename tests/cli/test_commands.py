@@ -164,7 +164,7 @@ def test_ask_starts_a_session_unless_told_to_go_on(cli, server):
     first = cli("ask", "--updater", LITERAL, "--constraint", "Be brief", "-", stdin="+One\n+Two\n")
     assert (first.out, timeless(first.err)) == ("Fine.\n", "+ One (and 1 more) · N/7,000 tokens (estimate)\n")
     cli("ask", "-c", "--constraint", "Be kind", "+Three")
-    assert server.calls[-1].system.splitlines()[1:] == ["Rule: Be brief", "User: One", "User: Two", "Rule: Be kind"]
+    assert server.calls[-1].system.splitlines()[1:] == ["Rule: Be brief", "Rule: Be kind", "User: One", "User: Two"]
     cli("ask", "--updater", "none", "Hello")
     assert len(cli("sessions", "--json").json) == 2
 

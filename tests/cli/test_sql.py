@@ -23,6 +23,8 @@ def made(store, server, fill_store):
         session.observe("Leave on 3 May>Leave on 17 May", "Only the human reads this.")
         session.observe("fail", "")
         session.approx_token_budget = session.log(1)[0].tokens - 1
+        session.approx_token_budget = 300
+        session.observe("Tell me about the tent. Do I leave on 17 May?", "")
         session.checkout("turn:1")
         session.observe("+Go by train", "")
         session.checkout("main")
@@ -36,7 +38,7 @@ def test_each_worked_query_finds_something(made, query):
     assert made.sql(query, transcript=True)
 
 
-@pytest.mark.parametrize("view", ["history", "changes", "items", "branches", "transcript", "calls"])
+@pytest.mark.parametrize("view", ["history", "changes", "items", "shelf", "branches", "transcript", "calls"])
 def test_the_documented_columns_are_the_real_ones(made, view):
     section = DOC.split(f"### `{view}`")[1].split("\n#")[0]
     rows = re.findall(r"^\| (`.*?) \| (\S+) \|", section, re.MULTILINE)
@@ -120,7 +122,7 @@ def test_in_csv_a_formula_stays_text(store, cli):
 
 def test_export_writes_the_views_as_parquet(made, cli, tmp_path):
     cli("export", folder := tmp_path / "it's out")
-    assert sorted(path.stem for path in folder.iterdir()) == ["branches", "changes", "history", "items"]
+    assert sorted(path.stem for path in folder.iterdir()) == ["branches", "changes", "history", "items", "shelf"]
     exported = duckdb.read_parquet(str(folder / "items.parquet")).fetchall()
     assert exported == [tuple(row.values()) for row in made.sql("FROM items")]
     assert (folder / "transcript.parquet") in made.export(folder, transcript=True)

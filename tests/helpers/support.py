@@ -1,8 +1,10 @@
 """Helpers that many tests share."""
 
 import json
+import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from langquant import Drop, Keep, Proposal
@@ -29,6 +31,27 @@ def run(*args, stdin="", **options):
     done = subprocess.run(command(*args), input=stdin, capture_output=True, encoding="utf-8", timeout=300, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+def without_privilege():
+    """Root may write anywhere, so it gives up the capability that lets it (CAP_DAC_OVERRIDE)."""
+    if os.geteuid() == 0:
+        import ctypes
+
+        assert ctypes.CDLL(None).prctl(24, 1, 0, 0, 0) == 0
+
+
+@contextmanager
+def read_only(folder):
+    """For a child that is started `without_privilege`."""
+    paths = (*folder.iterdir(), folder)
+    for path in paths:
+        path.chmod(0o500 if path.is_dir() else 0o400)
+    try:
+        yield
+    finally:
+        for path in paths:
+            path.chmod(0o700 if path.is_dir() else 0o600)
 
 
 class Literal:

@@ -87,7 +87,7 @@ def test_damage_does_not_lock_the_user_out(made, store, cli):
 def test_a_request_that_crossed_the_boundary_is_found(made, cli, monkeypatch):
     honest = turn.reply_texts
     with monkeypatch.context() as patch:
-        patch.setattr(turn, "reply_texts", lambda state, message: honest(state, f"Earlier: Fact 2\n{message}"))
+        patch.setattr(turn, "reply_texts", lambda state, text, recalled: honest(state, f"Fact 2\n{text}", recalled))
         made.chat("Fact 10")
     assert "version 4: a request made on it is not its scaffold and one message" in cli("verify").out
 
@@ -96,8 +96,8 @@ def test_what_cannot_be_checked_is_reported(made, store, cli, monkeypatch):
     made.updater = "langquant.updaters.generate:Generate"
     made.chat("Fact 10")
     made.erase(text="Fact 8")
-    monkeypatch.setattr(turn, "PROMPT_VERSION", "2.2")
-    monkeypatch.setattr("langquant.scaffold.LAYOUT_VERSION", 2)
+    monkeypatch.setattr(turn, "PROMPT_VERSION", "2.1")
+    monkeypatch.setattr("langquant.scaffold.LAYOUT_VERSION", 1)
     assert cli("verify", "--json").json["unchecked"] == {
         "scaffolds in the layout of another release": 7,
         "requests with the prompts of another release": 3,

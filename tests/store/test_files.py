@@ -1,6 +1,5 @@
 """The store's files: what they refuse, and what is said when they cannot be used."""
 
-import os
 import shutil
 import sqlite3
 import sys
@@ -11,7 +10,8 @@ import pytest
 
 from langquant import LangQuantSession
 from langquant_store import database, lock
-from support import LITERAL, run
+from langquant_store.database import FORMAT
+from support import LITERAL, run, without_privilege
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX permissions and limits")
 
@@ -103,22 +103,14 @@ def test_a_damaged_file(made, cli):
 )
 def test_an_older_format_is_upgraded_whole_or_not_at_all(made, cli, tmp_path, monkeypatch, script):
     scripts = Path(shutil.copytree(database.SCRIPTS, tmp_path / "sql"))
-    (scripts / "state-2.sql").write_text(script.replace("events", "erasures"))
+    (scripts / f"state-{FORMAT + 1}.sql").write_text(script.replace("events", "erasures"))
     monkeypatch.setattr(database, "SCRIPTS", scripts)
-    monkeypatch.setattr(database, "FORMAT", 2)
+    monkeypatch.setattr(database, "FORMAT", FORMAT + 1)
     works = "error" not in script
     assert ("Kept" in cli("show").out) == works
     with duckdb.connect(made / "state.duckdb") as connection:
-        assert connection.execute("SELECT max(version) FROM format").fetchall() == [(2 if works else 1,)]
+        assert connection.execute("SELECT max(version) FROM format").fetchall() == [(FORMAT + works,)]
         assert connection.execute("SELECT count(*) FROM snapshots").fetchall() == [(0,)]
-
-
-def without_privilege():
-    """Root may write anywhere, so it gives up the capability that lets it (CAP_DAC_OVERRIDE)."""
-    if os.geteuid() == 0:
-        import ctypes
-
-        assert ctypes.CDLL(None).prctl(24, 1, 0, 0, 0) == 0
 
 
 @posix

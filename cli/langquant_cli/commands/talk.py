@@ -74,6 +74,7 @@ def ask(
         except KeyboardInterrupt:
             out.notice("The reply is kept, but the update was interrupted. Redo it with `langquant retry`.")
             raise
+        conversation.index()
 
 
 @contextmanager

@@ -78,7 +78,11 @@ class Branch:
         pending = transcript.Pending(new_id(), made.reply.exchange)
         self.store.transcript.write(
             transcript.exchange_rows(session, pending, version, made.time),
-            [transcript.reply_row(session, pending.id, version, made.reply.model, made.reply.call)],
+            [
+                transcript.reply_row(
+                    session, pending.id, version, made.reply.model, made.reply.call, made.update.event.recalled
+                )
+            ],
         )
         return replace(made, update=replace(made.update, event=replace(made.update.event, exchange=pending.id)))
 

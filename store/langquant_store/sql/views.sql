@@ -21,7 +21,7 @@ FROM (
             "op": "VARCHAR", "id": "INTEGER", "reason": "VARCHAR", "settings": {"budget": "BIGINT"},
             "item": {
                 "id": "INTEGER", "field": "VARCHAR", "text": "VARCHAR", "term": "VARCHAR", "value": "DOUBLE",
-                "pinned": "BOOLEAN", "expires": "BIGINT", "day": "VARCHAR",
+                "pinned": "BOOLEAN", "expires": "BIGINT", "day": "VARCHAR", "root": "INTEGER",
                 "sources": [{"turn": "BIGINT", "speaker": "VARCHAR", "updater": "VARCHAR",
                              "spans": [["INTEGER"]], "supported": "BOOLEAN"}]
             }
@@ -36,7 +36,7 @@ SELECT session, item.id AS id, item.field AS field, item.text AS text, item.term
        coalesce(item.sources[1].spans, []) AS spans, coalesce(item.sources[1].supported, true) AS supported,
        try_cast(item.day AS DATE) AS day, coalesce(item.value, 1.0) AS value,
        coalesce(item.pinned, false) AS pinned, item.expires AS expires, _ops.id AS replaces,
-       version, turn, time, enter, leave
+       coalesce(item.root, item.id) AS root, version, position, turn, time, enter, leave
 FROM _ops WHERE op IN ('add', 'replace');
 
 -- The life of every item born on the way to a version, as seen from there.
@@ -63,6 +63,36 @@ FROM born b LEFT JOIN pins p USING (session, id) LEFT JOIN ends e USING (session
 CREATE VIEW _heads AS SELECT session, max(enter) AS enter FROM _versions WHERE current GROUP BY session;
 
 CREATE VIEW items AS FROM _lives('_heads') ORDER BY session, id;
+
+-- `standing_after` in langquant/events.py and `Shelf` in langquant/recall/shelf.py say the same in Python.
+CREATE VIEW shelf AS
+WITH
+    born AS (
+        SELECT b.*, concat_ws(': ', b.term, b.text) AS full_text
+        FROM _births b JOIN _heads h ON b.session = h.session AND h.enter BETWEEN b.enter AND b.leave
+    ),
+    ends AS (FROM _ops WHERE current AND op IN ('replace', 'retire', 'evict', 'expire')),
+    latest AS (FROM ends QUALIFY row_number() OVER (PARTITION BY session, id ORDER BY version DESC, position DESC) = 1),
+    dropped AS (
+        SELECT session, b.root, b.text, e.version, e.position FROM ends e JOIN born b USING (session, id)
+        WHERE e.op = 'retire' AND e.reason IN ('by hand', 'withdrawn by the user')
+    )
+SELECT session, id, b.field, b.text, b.term, b.speaker, b.said_turn,
+       CASE WHEN e.op IN ('evict', 'expire') THEN 'shelved' WHEN b.field = 'artifacts' THEN 'earlier' ELSE 'outdated'
+       END AS standing,
+       e.version AS since, e.turn AS since_turn
+FROM born b JOIN latest e USING (session, id)
+WHERE CASE e.op
+          WHEN 'replace' THEN concat_ws(': ', e.item.term, e.item.text) != b.full_text
+          WHEN 'retire' THEN starts_with(e.reason, 'superseded by item ')
+          ELSE b.value > 0 OR b.expires IS NULL
+      END
+  AND NOT EXISTS (
+      FROM dropped d
+      WHERE d.session = b.session AND (b.version, b.position) < (d.version, d.position)
+        AND (d.root = b.root OR contains(b.text, d.text))
+  )
+ORDER BY session, id;
 
 CREATE MACRO state_at(session_name, version_number) AS TABLE
 WITH _tip AS (SELECT session, enter FROM _versions WHERE session = session_name AND version = version_number)
@@ -106,7 +136,9 @@ SELECT session, version, parent, turn, time, origin, payload ->> 'updater' AS up
        coalesce(json_array_length(payload, '$.refused'), 0)::BIGINT AS refused,
        payload ->> 'failure' AS failure, payload ->> 'stand_in' AS stand_in,
        (payload ->> 'seconds')::DOUBLE AS seconds, payload ->> 'exchange' AS exchange,
-       current, coalesce(branches, []) AS branches, hash
+       current, coalesce(branches, []) AS branches, hash,
+       coalesce((payload -> 'recalled')::INTEGER[], []) AS recalled,
+       coalesce((payload -> 'related')::INTEGER[], []) AS related
 FROM _versions LEFT JOIN budgets USING (session, version) LEFT JOIN counts USING (session, version)
      LEFT JOIN holders USING (session, version)
 ORDER BY session, version;
