@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from langquant.errors import LangQuantError
 from langquant.models import is_embedded, is_ollama
 from langquant.state import BUILTIN_FIELDS, DEFAULT_STATE_MODEL, Field, Settings
+from langquant.state import default_recall as default_recall
 from langquant.tokens import named_counter
 from langquant.updaters import load_updater
 
@@ -58,11 +59,6 @@ _TAKEN = frozenset(
 )
 _ASSISTANTS_LABEL = re.compile(r"your?(?:_|$)")
 _EXAMPLE = 'Write each field as a [[fields]] table with name = "risks", description = "..." and, if wanted, rank = 2.'
-
-
-def default_recall(budget: int) -> int:
-    """Recalled items are read anew for each message, and more than 800 tokens of them are seldom to the point."""
-    return min(budget // 3, 800)
 
 
 def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:

@@ -124,6 +124,11 @@ class Settings(Struct, frozen=True, kw_only=True):
         return min(self.recall, self.budget // 2)
 
 
+def default_recall(budget: int) -> int:
+    """Recalled items are read anew for each message, and more than 800 tokens of them are seldom to the point."""
+    return min(budget // 3, 800)
+
+
 class State(Struct, frozen=True, kw_only=True):
     """The items in order of birth, with the settings that they are held under."""
 

@@ -42,7 +42,12 @@ def test_the_command_line_uses_few_modules_of_the_library():
 
 @pytest.mark.parametrize("command", ["log", "show"])
 def test_reading_loads_no_engine(store, command):
-    LangQuantSession(store=store, updater="none").add("facts", "Tea")
+    with LangQuantSession(store=store, updater="rules", approx_token_budget=150) as session:
+        for number in range(12):
+            session.observe(f"Crate {number} holds {number + 2} jars from {1990 + number}.", "Noted.")
+        session.observe("What is from 1991, or from 1995?", "Jars.")
+        assert session.log(1)[0].recalled
+        session.add("facts", "Tea")
     program = (
         "import atexit, json, sys; from langquant_cli import main\n"
         f"atexit.register(lambda: print(json.dumps(list(sys.modules)))); main([{command!r}])"
@@ -50,7 +55,7 @@ def test_reading_loads_no_engine(store, command):
     *shown, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     assert "Tea" in "".join(shown)
     engine = {f"langquant.{room}" for room in ("decide", "english", "models", "turn", "updaters")}
-    assert not set(json.loads(loaded)) & {*engine, "langquant_replay", "httpx", "numpy"}
+    assert not set(json.loads(loaded)) & {*engine, "langquant_replay", "httpx", "numpy", "onnxruntime"}
 
 
 def texts(*folders):

@@ -6,6 +6,7 @@ from langquant import LangQuantError
 from langquant.session import history
 from langquant.session.archive import Timeline
 from langquant_cli import display, out
+from langquant_cli.gist import gist
 
 if TYPE_CHECKING:
     from langquant.session.conversation import Conversation
@@ -16,6 +17,12 @@ def diff(timeline: Timeline, a: str, b: str) -> None:
     display.changes(changes)
     if not changes:
         out.remark("No difference.")
+
+
+def blame(timeline: Timeline, text: str | None) -> None:
+    display.lives(history.blame(timeline, text), text)
+    if text is None and (shelved := len(timeline.shelf)):
+        out.remark((f"The shelf holds {out.counted(shelved, 'more item')}. `search TEXT` finds them.", "dim"))
 
 
 def checkout(timeline: Timeline, rev: str) -> None:
@@ -34,7 +41,7 @@ def branch(timeline: Timeline, name: str | None, rev: str) -> None:
 def undo(timeline: Timeline) -> None:
     (undone,) = history.log(timeline, 1)
     timeline.undo()
-    out.remark(f"Undid version {undone.version}: {display.gist(undone, 80)}")
+    out.remark(f"Undid version {undone.version}: {gist(undone, 80)}")
     display.position(timeline)
     out.remark((f"Version {undone.version} can still be checked out.", "dim"))
 
@@ -44,12 +51,11 @@ def add(conversation: "Conversation", field: str, text: str) -> None:
 
 
 def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
-    """`action` is drop, pin or unpin."""
+    """`action` is drop, restore, pin or unpin."""
     digits = item_id.strip("[]# ")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
         raise LangQuantError(f"'{item_id}' is not an item's id.", "`blame` lists the items with their ids.")
-    change = {"drop": conversation.drop, "pin": conversation.pin, "unpin": conversation.unpin}[action]
-    display.edited(conversation.timeline, change(int(digits)))
+    display.edited(conversation.timeline, getattr(conversation, action)(int(digits)))
 
 
 def load(conversation: "Conversation", path: str) -> None:

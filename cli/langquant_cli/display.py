@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from langquant.session.archive import Timeline
-from langquant.session.history import Change, Life, Version
+from langquant.session.history import Change, Found, Life, Version
 from langquant_cli import out
 from langquant_cli.flags import respelled
+from langquant_cli.gist import gist
 from langquant_cli.out import Piece, one_line
 
 if TYPE_CHECKING:
@@ -16,6 +17,16 @@ if TYPE_CHECKING:
 
 _GAINED, _CHANGED, _LOST = ("+", "green"), ("~", "yellow"), ("-", "red")
 _SIGNS = {"add": _GAINED, "retire": _LOST, "evict": _LOST, "expire": _LOST, "remove": _LOST}
+_SIGNS |= {"shelve": ("+", "dim"), "recall": ("<", "cyan")}
+_PLACES = {
+    "state": "in the state",
+    "shelved": "on the shelf",
+    "earlier": "on the shelf as an earlier version",
+    "outdated": "on the shelf as outdated",
+    "gone": "gone",
+}
+#: A search shows this much of each item.
+_SHOWN = 300
 _SPEAKERS = {"user": "said by the user", "assistant": "said by the assistant", "hand": "written by hand"}
 
 
@@ -26,23 +37,6 @@ def when(time: datetime) -> str:
 def tokens(version: Version) -> str:
     estimate = " (estimate)" if version.estimated else ""
     return f"{version.tokens:,}/{version.budget:,} tokens{estimate}"
-
-
-def gist(version: Version, room: int) -> str:
-    """What a version gained, changed and lost, in about `room` characters. Short-lived items are not news."""
-    news = [change for change in version.changes if not change.short_lived]
-    if version.failure or not news:
-        return "update failed" if version.failure else "no change"
-    groups: dict[str, list[str]] = {}
-    for change in news:
-        sign = {"evict": "evicted", "pin": "pinned", "unpin": "unpinned"}.get(change.op)
-        text = f"{change.field} {change.text}" if change.op == "set" else change.text
-        groups.setdefault(sign or _SIGNS.get(change.op, _CHANGED)[0], []).append(text)
-    share = max(24, room // len(groups) - 12)
-    more = {sign: f" (and {len(texts) - 1} more)" if len(texts) > 1 else "" for sign, texts in groups.items()}
-    return "  ".join(
-        f"{sign} {one_line(texts[0], share - len(more[sign]) + 8)}{more[sign]}" for sign, texts in groups.items()
-    )
 
 
 def turn_line(version: Version, retry: str, explained: Container[str] = ()) -> None:
@@ -61,6 +55,11 @@ def edited(timeline: Timeline, version: Version | None) -> None:
         out.remark("Nothing changed.")
         return
     changes(version.changes)
+    if version.origin == "restore":
+        copy, *rest = version.changes
+        displaced = ", ".join(f"[{it.id}]" for it in rest if it.op == "retire" and it.text != copy.text)
+        instead = f", in the place of {displaced}" * bool(displaced)
+        out.remark(f"Item {copy.old_id} is back in the state as [{copy.id}]{instead}.")
     out.remark((f"Version {version.version} of '{timeline.name}' · {tokens(version)}", "dim"))
 
 
@@ -79,7 +78,7 @@ def log(versions: Sequence[Version], head: int, *, patch: bool) -> None:
         what = what if marks or summary else what.rstrip()
         out.say((f"{version.version:>{digits}}", "yellow"), (what, "dim"), (marks, "cyan"), summary)
         if patch:
-            changes(version.changes, indent="    ")
+            changes((*version.recalled, *version.changes), indent="    ")
             notes = (("failed", version.failure), ("rules stood in", version.stand_in))
             for label, note in (*notes, *(("refused", reason) for reason in version.refused)):
                 if note:
@@ -88,14 +87,34 @@ def log(versions: Sequence[Version], head: int, *, patch: bool) -> None:
 
 def changes(listed: Sequence[Change], indent: str = "") -> None:
     for change in listed:
-        text = change.text if change.old_text is None else f"{change.old_text or '(none)'} → {change.text or '(none)'}"
-        notes = [change.op if change.op in ("retire", "evict", "expire", "pin", "unpin") else "", change.reason]
-        if change.op in ("add", "replace"):
-            notes = ["assistant" * (change.speaker == "assistant"), "short-lived" * change.short_lived]
-        note = ", ".join(filter(None, notes))
+        same = change.old_text is None or (change.old_text == change.text and change.id is not None)
+        text = change.text if same else f"{change.old_text or '(none)'} → {change.text or '(none)'}"
+        # A recalled item is listed whole where it was added.
+        body = one_line(text, 100) if change.op == "recall" else text.replace("\n", f"\n{indent}  | ")
         label = f" {change.field}: " if change.id is None else f" [{change.id}] {change.field}: "
-        body = text.replace("\n", f"\n{indent}  | ")
+        note = ", ".join(filter(None, _notes(change)))
         out.say(indent, _SIGNS.get(change.op, _CHANGED), (label, "dim"), body, (f"  ({note})" if note else "", "dim"))
+
+
+def _notes(change: Change) -> list[str]:
+    now = f"now {_PLACES[change.place]}" if change.place not in (None, "gone") else ""
+    if change.op not in ("add", "replace"):
+        op = {"recall": "recalled", "set": "", "remove": "", "shelve": ""}.get(change.op, change.op)
+        return [op + " from the shelf" * change.from_shelf, change.reason, now]
+    notes = ["assistant" * (change.speaker == "assistant"), "short-lived" * change.short_lived]
+    if change.old_text == change.text:
+        return [*notes, f"was [{change.old_id}]"]
+    if change.op == "add":
+        return [*notes, "from the shelf" * change.from_shelf]
+    return [*notes, now and f"{'shelved ' * change.from_shelf}[{change.old_id}] is {now}"]
+
+
+def found(hits: Sequence[Found]) -> None:
+    if not hits:
+        out.remark("Nothing in the state or on the shelf is close to that. `blame TEXT` also finds dropped items.")
+    for hit in hits:
+        out.say((f"[{hit.id}]", "yellow"), (f" {hit.field}: ", "cyan"), one_line(hit.text, _SHOWN))
+        out.say((f"    {_PLACES[hit.place]}; turn {hit.turn}, {_SPEAKERS[hit.speaker]}", "dim"))
 
 
 def lives(found: Sequence[Life], sought: str | None) -> None:
@@ -111,11 +130,19 @@ def lives(found: Sequence[Life], sought: str | None) -> None:
         origin += [f"accepted by the user in turn {life.accepted_turn}"] * (life.accepted_turn is not None)
         origin += [f"kept by {life.updater}"] * bool(life.updater) + [f"version {life.added}"]
         out.say((f"    {', '.join(origin)}", "dim"))
-        if life.replaces:
+        if life.replaces and life.replaces != life.text:
             out.say(("    in place of: ", "dim"), one_line(life.replaces))
-        if life.removed is not None:
-            why = f"by: {one_line(life.replaced_by)}" if life.replaced_by else f"({life.detail})" * bool(life.detail)
-            out.say((f"    {life.reason} in turn {life.removed_turn}, version {life.removed} ", "red"), why)
+        for fate in life.fates:
+            why = f"({fate.detail})" * bool(fate.detail)
+            if fate.replaced_by:
+                why = f"as [{fate.successor}]" if fate.replaced_by == life.text else f"by: {one_line(fate.replaced_by)}"
+            verb = "renewed" if fate.reason == "replaced" and fate.replaced_by == life.text else fate.reason
+            out.say((f"    {verb} in turn {fate.turn}, version {fate.version} ", "red"), why)
+        if life.recalled:
+            turns = f"turn{'s' * (len(life.recalled) > 1)} {', '.join(map(str, life.recalled))}"
+            out.say((f"    recalled in {turns}", "dim"))
+        if sought is not None:
+            out.say((f"    now {_PLACES[life.place]}", "dim"))
 
 
 def position(timeline: Timeline) -> None:

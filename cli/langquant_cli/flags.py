@@ -2,7 +2,7 @@
 
 import re
 
-_PYTHON = re.compile(r"`(?P<name>[a-z_]+)(?:=(?:True|'(?P<value>[^'`]+)')?|\([^`]*\))`")
+_PYTHON = re.compile(r"`(?P<name>[a-z_]+)(?:=(?:True|'(?P<value>[^'`]+)'|(?P<number>\d+))?|\([^`]*\))`")
 
 #: Where the command line's word is not Python's with dashes.
 _OTHERWISE = {
@@ -25,6 +25,8 @@ def respelled(text: str) -> str:
 
 
 def _flag(match: re.Match[str]) -> str:
+    if call := re.fullmatch(r"`restore\((\d+)\)`", match[0]):
+        return f"`restore {call[1]}`"
     if match[0] in _OTHERWISE or match[0].endswith(")`"):
         return _OTHERWISE.get(match[0], match[0])
-    return f"--{match['name'].replace('_', '-')} {match['value'] or ''}".strip()
+    return f"--{match['name'].replace('_', '-')} {match['value'] or match['number'] or ''}".strip()

@@ -75,9 +75,21 @@ class Choices:
     state_model: Annotated[str | None, Option(metavar="NAME", help="The model that the updater asks.")] = None
     updater: Annotated[
         str | None,
-        Option(metavar="NAME", help="select, rules, generate, generate-contrastive, summary, none or a plug-in."),
+        Option(
+            metavar="NAME", help="learned, select, rules, generate, generate-contrastive, summary, none or a plug-in."
+        ),
     ] = None
-    budget: Annotated[int | None, Option(min=1, metavar="N", help="The most tokens that the state may take.")] = None
+    budget: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most tokens that the state and recalled items may take.")
+    ] = None
+    recall: Annotated[
+        int | None,
+        Option(
+            min=0,
+            metavar="N",
+            help="Tokens of the budget for recalled items, up to half; 0 is off. Default: a third, 800 at most.",
+        ),
+    ] = None
     layout: Annotated[Literal["journal", "sections"] | None, Option(help="How the state is shown to the model.")] = None
     schema: Annotated[Path | None, Option(metavar="FILE.toml", help="List fields of your own.")] = None
     tokenizer: Annotated[

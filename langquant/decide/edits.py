@@ -9,7 +9,7 @@ from rapidfuzz import fuzz, process
 from langquant.decide import budget
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
-from langquant.events import BY_HAND, Event, Pin, Retire, Set, Unpin
+from langquant.events import BY_HAND, SUPERSEDED, Event, Pin, Replace, Retire, Set, Unpin
 from langquant.scaffold import entry
 from langquant.state import HEADER_FIELDS, Item, Settings, Source, State
 from langquant.statefile import Document, document_of, empty
@@ -18,6 +18,8 @@ from langquant.tokens import Counter
 
 #: What somebody took the trouble to write down should outlast what an updater picked up.
 HAND_VALUE = 4.0
+#: An item's worth is divided by its size and age, and a restored one may be both large and old.
+RESTORED_VALUE = 1000.0
 #: A new text this much like one that goes, in per cent, is recorded as its replacement.
 _ALIKE = 60
 
@@ -65,7 +67,36 @@ def add(draft: Draft, field: str, text: str, counter: Counter) -> None:
 
 
 def drop(draft: Draft, item_id: int) -> None:
-    draft.apply(Retire(_live(draft, item_id).id, BY_HAND))
+    draft.apply(Retire((item_id if item_id in draft.shelved else _live(draft, item_id).id), BY_HAND))
+
+
+def restore(state: State, item: Item, rivals: Sequence[Item], counter: Counter) -> Event | None:
+    """The event that puts a lasting copy of a past item in the place of `rivals`; None if the state has one already."""
+    draft = Draft(state, state.turn)
+    twin = draft.twin(item)
+    if twin and twin.expires is None:
+        return None
+    others = {it.id: it for it in (*rivals, twin, draft.holder(item)) if it and it.id != item.id}.values()
+    pinned = item.pinned or any(it.pinned for it in others)
+    copy = replace(item, id=state.next_id, root=item.root or item.id, pinned=pinned, expires=None, waiting=None)
+    draft.apply(Replace(item.id, replace(copy, value=RESTORED_VALUE)))
+    for other in others:
+        # One that says the same is not outdated by the copy.
+        reason = "restored as item " if other.full_text == item.full_text else SUPERSEDED
+        draft.apply(Retire(other.id, f"{reason}{copy.id}"))
+    # It counts as pinned while room is made, so that the room comes from the other items. No operation records that.
+    draft.ledger.apply(Pin(copy.id))
+    settings, needed = state.settings, budget.reserved(draft.state(), counter)
+    room = settings.budget - (0 if pinned or item.field in HEADER_FIELDS else settings.recall_room)
+    if needed > room:
+        raise LangQuantError(
+            f"With item {item.id}, the header and the pins, the state needs {needed} tokens, and it has {room}.",
+            "Raise `approx_token_budget=`, lower `recall=`, or unpin something.",
+        )
+    budget.fit(draft, counter, batch=False)
+    if not pinned:
+        draft.ledger.apply(Unpin(copy.id))
+    return draft.event(counter)
 
 
 def pin(draft: Draft, item_id: int) -> None:
@@ -159,6 +190,11 @@ def _by_hand(draft: Draft, field: str, text: str, term: str = "") -> Item:
 
 
 def _live(draft: Draft, item_id: int) -> Item:
+    if item_id in draft.shelved:
+        raise LangQuantError(
+            f"Item {item_id} is on the shelf, and only an item in the state can have a pin.",
+            f"Restore it first, with `restore({item_id})`. That gives it a new id.",
+        )
     if item_id not in draft.items:
         raise LangQuantError(f"The state has no item {item_id}.", "`langquant blame` lists the items with their ids.")
     return draft.items[item_id]

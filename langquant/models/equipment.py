@@ -12,7 +12,7 @@ from langquant.errors import LangQuantError, MissingModelError, ModelError
 from langquant.models import is_ollama, open_model
 from langquant.models.base import Endpoints as Endpoints
 from langquant.models.base import Model
-from langquant.state import ESTIMATE, Settings
+from langquant.state import ESTIMATE, Settings, default_recall
 from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
 
 if TYPE_CHECKING:
@@ -90,7 +90,9 @@ class Equipment:
             counter = self._own_counters[model]
             self._counters[counter.name] = counter
             settings = replace(settings, counter=counter.name)
-        return replace(settings, window=window, budget=min(settings.budget, largest_budget(window)))
+        budget = min(settings.budget, largest_budget(window))
+        recall = default_recall(budget) if settings.recall == default_recall(settings.budget) else settings.recall
+        return replace(settings, window=window, budget=budget, recall=recall)
 
     def load(self, model: Model, name: str, may_pull: Callable[[str], bool]) -> None:
         """Reach `model`. If Ollama lacks it, it is pulled first, provided that `may_pull` says yes to its name."""

@@ -117,6 +117,6 @@ class Shelf:
         """Whether the item is an earlier version of one that the user took away afterwards, or quotes it."""
         item = self.item(row)
         for gone in (self.item(dropped) for dropped, rows in self.dropped if row < rows):
-            if (gone.root or gone.id) == (item.root or item.id) or gone.text in item.text:
+            if ((gone.root or gone.id) == (item.root or item.id) and item.id < gone.id) or gone.text in item.text:
                 return True
         return False

@@ -18,7 +18,7 @@ from langquant.models.equipment import Equipment
 from langquant.session import history
 from langquant.session.conversation import Conversation, Reply
 from langquant.session.erase import Erasure, erase
-from langquant.session.history import Change, Life, Version
+from langquant.session.history import Change, Found, Life, Version
 from langquant.session.timeline import Rev, Timeline
 from langquant.session.verify import Verdict, verify
 from langquant.settings import read_schema
@@ -57,6 +57,7 @@ class LangQuantSession:
     state_model = _Setting("state_model")
     approx_token_budget = _Setting("budget")
     updater = _Setting("updater")
+    recall = _Setting("recall")
 
     def __init__(
         self,
@@ -68,6 +69,7 @@ class LangQuantSession:
         store: PathLike | None = None,
         session: str | None = None,
         updater: str | None = None,
+        recall: int | None = None,
         layout: Layout | None = None,
         tokenizer: PathLike | None = None,
         schema: PathLike | None = None,
@@ -86,6 +88,7 @@ class LangQuantSession:
             state_model=state_model,
             budget=approx_token_budget,
             updater=updater,
+            recall=recall,
             layout=layout,
             tokenizer=None if tokenizer is None else os.fspath(tokenizer),
             fields=None if schema is None else read_schema(Path(schema)),
@@ -154,7 +157,8 @@ class LangQuantSession:
             reply = Reply(conversation, conversation.prepare(message))
             yield from reply.pieces()
             self._absorb()
-            _reported(conversation.update(reply.pending, "chat"))
+            if reply.pending:
+                _reported(conversation.update(reply.pending, "chat"))
 
     def observe(self, user_message: str, assistant_response: str) -> Version:
         """Update the state from an exchange that was made elsewhere."""
@@ -167,9 +171,19 @@ class LangQuantSession:
             return _reported(conversation.retry())
 
     def show_state(self) -> str:
-        """The scaffold, exactly as the model is sent it."""
+        """The scaffold, exactly as the model is sent it with a message that recalls nothing."""
         with self._use() as conversation:
             return conversation.timeline.show()
+
+    def preview(self, message: str) -> str:
+        """The system text that `message` would be sent with: the scaffold and what it recalls. No server is asked."""
+        with self._use() as conversation:
+            return conversation.preview(message)
+
+    def search(self, text: str, n: int = 10) -> list[Found]:
+        """The `n` closest items in the state and on the shelf, the closest first."""
+        with self._use() as conversation:
+            return conversation.search(text, n)
 
     def show_transcript(self) -> list[dict[str, str]]:
         return list(self.transcript)
@@ -191,6 +205,11 @@ class LangQuantSession:
     def drop(self, id: int) -> Version | None:
         with self._use(sync=False) as conversation:
             return conversation.drop(id)
+
+    def restore(self, id: int) -> Version | None:
+        """Put a past item of this branch back into the state, under a new id and in the place of what replaced it."""
+        with self._use(sync=False) as conversation:
+            return conversation.restore(id)
 
     def pin(self, id: int) -> Version | None:
         with self._use(sync=False) as conversation:

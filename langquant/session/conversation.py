@@ -26,7 +26,9 @@ from langquant.recall import Consulted, Recall
 from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.history import Version, describe
-from langquant.session.timeline import Notify, Timeline
+from langquant.session.lives import lineage
+from langquant.session.shelved import Found, found, shelf_at
+from langquant.session.timeline import Notify, Rev, Timeline
 from langquant.session.transcript import Pending as Pending
 from langquant.settings import chosen
 from langquant.state import Exchange, Settings, Shelved, State
@@ -35,7 +37,7 @@ from langquant.text import storable
 from langquant.tokens import Counter
 from langquant.updaters import load_updater, needs_model
 from langquant_store.log import new_id
-from langquant_store.records import MessageRow, now
+from langquant_store.records import MessageRow, Status, now
 from langquant_store.store import Store
 
 if TYPE_CHECKING:
@@ -56,6 +58,9 @@ class Asked(Struct, frozen=True):
     recalled: tuple[int, ...]
     #: By `time.perf_counter`.
     started: float
+
+    def answered(self, reply: str) -> Pending:
+        return Pending(self.message.exchange, Exchange(self.message.content, reply, self.message.day), self.recalled)
 
 
 class Conversation:
@@ -131,13 +136,21 @@ class Conversation:
         return self._edit("add", lambda draft: edits.add(draft, field, text, self.counter))
 
     def drop(self, item_id: int) -> Version | None:
-        return self._edit("drop", lambda draft: edits.drop(draft, item_id))
+        return self._edit("drop", lambda draft: edits.drop(draft, item_id), item_id)
 
     def pin(self, item_id: int) -> Version | None:
-        return self._edit("pin", lambda draft: edits.pin(draft, item_id))
+        return self._edit("pin", lambda draft: edits.pin(draft, item_id), item_id)
 
     def unpin(self, item_id: int) -> Version | None:
-        return self._edit("unpin", lambda draft: edits.unpin(draft, item_id))
+        return self._edit("unpin", lambda draft: edits.unpin(draft, item_id), item_id)
+
+    def restore(self, item_id: int) -> Version | None:
+        self.timeline.sync()
+        if not (self.timeline.started and (past := lineage(self.timeline, _checked_id(item_id)))):
+            raise LangQuantError(f"This branch never had an item {item_id}.", "`search` and `blame` give the ids.")
+        self.begin()
+        event = edits.restore(self.state, *past, self.counter)
+        return self._commit("restore", event) if event else None
 
     def load(self, document: Document) -> Version | None:
         return self._edit("load", lambda draft: edits.load(draft, document))
@@ -158,9 +171,29 @@ class Conversation:
 
         return self._edit("configure", change)
 
-    def request(self, message: str) -> Request:
+    def search(self, text: str, limit: int = 10) -> list[Found]:
+        if not _admitted(text).strip():
+            raise LangQuantError("There is nothing to search for.", "Give a few words.")
+        if not isinstance(limit, int) or limit < 0:
+            raise LangQuantError(f"Cannot list {limit!r} items.", "Give a number from 0 up.")
+        return [found(*hit) for hit in self.recall.search(self.state, storable(text), limit)]
+
+    def preview(self, message: str, rev: Rev = "HEAD") -> str:
+        """The system text that `message` would be sent with at `rev`. It asks no server and commits nothing."""
+        state, recall = self.state, self.recall
+        if rev != "HEAD":
+            row = self.timeline.resolve(rev)
+            state = self.timeline.state_at(row)
+            recall = Recall(lambda: shelf_at(self.timeline, row), self._encoder)
+        message, counter = _admitted(message), self.equipment.counter(state.settings)
+        return scaffold.render(state, recall.for_message(state, message, counter) if message.strip() else ())
+
+    def request(self, message: str | None) -> tuple[Request, tuple[int, ...]]:
+        """The request for `message`, and the ids that it recalls. With none, a placeholder that recalls nothing."""
         self.connect()
-        return turn.reply_request(self.state, message, self.counter, self._recalled(message))
+        recalled = self._recalled(message) if message else ()
+        request = turn.reply_request(self.state, message or "(your next message)", self.counter, recalled)
+        return request, tuple(it.item.id for it in recalled)
 
     def prepare(self, message: str, *, sync: bool = True, load: Callable[[], None] | None = None) -> Asked:
         """Store the message, and make the request for its reply. Send that to `model`, then `finish` or `abandon`.
@@ -191,14 +224,19 @@ class Conversation:
     def finish(self, asked: Asked, text: str, ending: Ending) -> Pending:
         """Store a whole reply. Show its last character only afterwards, so that a reply shown whole is never lost."""
         text = storable(text)
-        self._record_reply(asked, text, ending)
+        self._record_reply(asked, text, "whole", ending)
         if ending.cut:
             self.notify(f"The reply was cut off at {ending.answer_tokens or asked.request.max_tokens} tokens.")
-        return Pending(asked.message.exchange, Exchange(asked.message.content, text, asked.message.day), asked.recalled)
+        return asked.answered(text)
+
+    def cut_short(self, asked: Asked, text: str) -> Pending:
+        """Store what came of a reply that the user stopped. It is taken in like a whole one."""
+        self._record_reply(asked, storable(text), "interrupted", Ending())
+        return asked.answered(storable(text))
 
     def abandon(self, asked: Asked, text: str) -> None:
         """Store what came of a reply that broke off. No update follows it."""
-        self._record_reply(asked, storable(text), None)
+        self._record_reply(asked, storable(text), "partial", Ending())
 
     def observe(self, user: str, assistant: str) -> Version:
         pending = Pending(new_id(), Exchange(_admitted(user), _admitted(assistant), date.today().isoformat()))
@@ -291,9 +329,12 @@ class Conversation:
     def _recalled(self, message: str) -> tuple[Shelved, ...]:
         return self.recall.for_message(self.state, message, self.counter)
 
-    def _edit(self, origin: str, change: Callable[[Draft], None]) -> Version | None:
+    def _edit(self, origin: str, change: Callable[[Draft], None], target: int | None = None) -> Version | None:
+        """The item `target` is in the draft even if it is on the shelf."""
         self.begin()
-        draft = Draft(self.state, self.state.turn)
+        elsewhere = target is not None and all(item.id != target for item in self.state.items)
+        shelved = self.timeline.shelf.get([_checked_id(target)]) if elsewhere else ()
+        draft = Draft(self.state, self.state.turn, [it.item for it in shelved])
         change(draft)
         if not draft.ops and draft.ledger.turn == self.state.turn:
             return None
@@ -310,17 +351,20 @@ class Conversation:
         if not self.timeline.started:
             self.timeline.state = State(settings=settings)
         elif evicted := sum(change.op == "evict" for change in self._commit("settings", event).changes):
-            self.notify(f"The new settings evicted {evicted} item(s). `log(n=1)` shows them, `undo` brings them back.")
+            self.notify(
+                f"The new settings evicted {evicted} item(s), which are now on the shelf. "
+                "`log(n=1)` shows them, `undo` brings them back."
+            )
 
     def _commit(self, origin: str, event: Event) -> Version:
         ledger = Ledger(self.state)
         self.timeline.commit(origin, event)
         head = self.timeline.head
-        return replace(describe(head.row, event, ledger), branches=(head.branch,))
+        return replace(describe(head.row, event, ledger, lambda: self.timeline.shelf), branches=(head.branch,))
 
-    def _record_reply(self, asked: Asked, text: str, ending: Ending | None) -> None:
+    def _record_reply(self, asked: Asked, text: str, status: Status, ending: Ending) -> None:
         message, request, seconds = asked.message, asked.request, time.perf_counter() - asked.started
-        reply = replace(message, time=now(), role="assistant", content=text, status="whole" if ending else "partial")
+        reply = replace(message, time=now(), role="assistant", content=text, status=status)
         with self.store.atomic():
             # After an erasure, the hash might be one made from what was erased.
             intact = self.store.log.erasures() == self.timeline.head.erasures
@@ -329,20 +373,22 @@ class Conversation:
                     return
                 self.notify("Something was erased during this reply. If the reply repeats it, erase it again.")
             digest = turn.request_hash(request.system, request.prompt) if intact else ""
-            call = turn.Call(digest, None, ending or Ending(), seconds)
+            call = turn.Call(digest, None, ending, seconds)
             model = self.state.settings.model
             row = transcript.reply_row(message.session, message.exchange, message.version, model, call, asked.recalled)
-            self.store.transcript.write([reply] if text or ending else [], [row])
+            self.store.transcript.write([reply] if text or status == "whole" else [], [row])
 
 
 class Reply:
-    """The stream and its finish, for a caller that only shows text."""
+    """The stream and its finish, for a caller that only shows text.
 
-    #: Set once the reply is whole and stored.
-    pending: Pending
+    If it is `stoppable`, Ctrl-C after some of the text leaves an exchange to take in. The interrupt is still raised.
+    """
 
-    def __init__(self, conversation: Conversation, asked: Asked) -> None:
-        self._conversation, self._asked = conversation, asked
+    def __init__(self, conversation: Conversation, asked: Asked, *, stoppable: bool = False) -> None:
+        self._conversation, self._asked, self._stoppable = conversation, asked, stoppable
+        #: Set once there is an exchange to take in, and it is stored.
+        self.pending: Pending | None = None
 
     def pieces(self) -> Generator[str]:
         """The last character comes only once the reply is stored. Closing this early stores what has come."""
@@ -354,12 +400,21 @@ class Reply:
                     if (safe := len(text.rstrip()) - 1) > shown:
                         yield text[shown:safe]
                         shown = safe
-        except BaseException:
-            conversation.abandon(self._asked, text)
+        except BaseException as error:
+            if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
+                self.pending = conversation.cut_short(self._asked, text)
+            else:
+                conversation.abandon(self._asked, text)
             raise
         self.pending = conversation.finish(self._asked, text, piece)
         if text[shown:]:
             yield text[shown:]
+
+
+def _checked_id(item_id: object) -> int:
+    if not isinstance(item_id, int):
+        raise LangQuantError(f"{item_id!r} is not an item's id.", "Pass an int, as `search` and `blame` give them.")
+    return item_id
 
 
 def _admitted(text: object) -> str:

@@ -23,7 +23,8 @@ class Message(Struct, frozen=True, kw_only=True):
     #: None for an exchange that no event took in.
     turn: int | None
     time: datetime
-    #: "whole", "partial" (a reply that broke off), "unanswered" or "erased" (some of its text was).
+    #: "whole", "partial" (a reply that broke off), "interrupted" (one that the user stopped), "unanswered" or
+    #: "erased" (some of its text was).
     status: str
 
 
@@ -63,7 +64,7 @@ def messages(timeline: Timeline, transcript: Transcript) -> list[Message]:
 
 
 def exchanges(rows: Iterable[MessageRow]) -> dict[str, Exchange]:
-    """The exchanges among `rows` that have a whole reply, by id."""
+    """The exchanges among `rows` whose reply is whole or was stopped by the user, by id."""
     asked: dict[str, MessageRow] = {}
     whole = {}
     for row in rows:

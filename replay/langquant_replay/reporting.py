@@ -11,9 +11,11 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from langquant import scaffold
-from langquant.events import Ledger
+from langquant.events import Add, Event, Ledger, Set
+from langquant.recall import Shelf
 from langquant.session import history
 from langquant.session.codec import event_of, state_at
+from langquant.session.shelved import place_of
 from langquant.session.timeline import Timeline
 from langquant.session.transcript import exchanges
 from langquant.state import Exchange, State
@@ -69,6 +71,10 @@ class Version(Struct, array_like=True):
     notes: list[Text]
     #: The message and the reply, if the transcript is included.
     exchange: tuple[Text, Text] | None
+    #: The ids that the message recalled.
+    recalled: tuple[int, ...]
+    #: Each item that is somewhere else than in the parent, with its new place.
+    moves: list[tuple[int, Text]]
 
 
 class Report(Struct):
@@ -139,15 +145,18 @@ class _Builder:
         self._counter = functools.cache(lambda name: functools.cache((load_counter(name) or ESTIMATOR).count))
         self._item_texts: dict[str, str] = {}
         self._ledger = Ledger(State())
+        self._shelf = Shelf()
         self._entries: list[str] = []
         self._at: int | None = None
 
     def version(self, row: EventRow) -> Version:
         if row.parent is not None and row.parent != self._at:
-            parent = state_at(self._store.log, self._store.log.require(row.session, row.parent))
+            fork = self._store.log.require(row.session, row.parent)
+            parent, self._shelf = state_at(self._store.log, fork), Shelf(map(event_of, self._store.log.line(fork)))
             self._ledger, self._entries = Ledger(parent), _entries(parent)
         event, ledger, shown = event_of(row), self._ledger, self._shown
-        described = history.describe(row, event, ledger)
+        moves = self._moves(event)
+        described = history.describe(row, event, ledger, lambda: self._shelf)
         ledger.turn, self._at = event.turn, row.version
         said = self._said.get(event.exchange)
         count = self._counter(ledger.settings.counter)
@@ -169,12 +178,23 @@ class _Builder:
             failure=shown(event.failure),
             notes=[shown(note) for note in notes],
             exchange=(shown(said.user), shown(said.assistant)) if said and self._transcript else None,
+            recalled=event.recalled,
+            moves=moves,
         )
 
     def split(self, entry: str) -> tuple[Text, Text, Text]:
         text = self._item_texts.get(entry)
         label, text, rest = entry.rpartition(text) if text and text in entry else (entry, "", "")
         return self.text(label), self.text(text), self.text(rest)
+
+    def _moves(self, event: Event) -> list[tuple[int, Text]]:
+        """Advances the shelf. An item that the user takes away may take others off the shelf with it."""
+        shelf, dropped = self._shelf, len(self._shelf.dropped)
+        shelf.apply(event)
+        moved = [op.id for op in event.ops if not isinstance(op, Add | Set)]
+        if len(shelf.dropped) > dropped:
+            moved += (it for row, it in enumerate(shelf.ids) if shelf.places[row] and shelf.place(row) == "gone")
+        return [(it, self.text(place_of(shelf, it))) for it in dict.fromkeys(moved)]
 
     def _pieces(self, entries: list[str]) -> list[Piece]:
         before = self._entries

@@ -66,6 +66,10 @@ class SessionRow(Struct, frozen=True):
     used: datetime
 
 
+#: A "partial" reply broke off and makes no turn. An "interrupted" one was stopped by the user, and makes one.
+Status = Literal["whole", "partial", "interrupted", "erased"]
+
+
 class MessageRow(Struct, frozen=True):
     session: str
     exchange: str
@@ -76,7 +80,7 @@ class MessageRow(Struct, frozen=True):
     day: str
     role: Literal["user", "assistant"]
     content: str
-    status: Literal["whole", "partial", "erased"]
+    status: Status
 
 
 class CallRow(Struct, frozen=True):

@@ -91,7 +91,7 @@ def test_markdown_is_drawn_the_same_however_it_is_cut(capsys):
 @posix
 @pytest.mark.parametrize("call", ["reply", "update"])
 def test_ctrl_c_in_either_call_of_ask(cli, server, call):
-    server.script(*["Noted."] * (call == "update"), Reply("Half of it", hold_after=2))
+    server.script(*["Noted."] * (call == "update"), Reply("Half of it", hold_after=0))
     ask = subprocess.Popen(
         command("ask", "--updater", "generate", "Hello"), stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
@@ -102,6 +102,29 @@ def test_ctrl_c_in_either_call_of_ask(cli, server, call):
     assert cli("transcript", "--json").json[0]["content"] == "Hello"
     assert cli("show", "--json").json["turn"] == (call == "update")
     assert ("retry" in err) == (call == "update")
+
+
+@posix
+@pytest.mark.parametrize("arguments", [("ask", "Write the parser."), ()])
+def test_a_reply_that_is_stopped_can_be_continued(cli, server, arguments):
+    so_far = "Here it is:\n\n```python\ndef parse(row):\n    day, amount = row.spl"
+    server.responder = lambda call: Reply([so_far, "it(';')"], hold_after=1)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    first = subprocess.Popen(command(*arguments, "--updater", "rules"), text=True, **pipes)
+    first.stdin.write("Write the parser.\n")
+    first.stdin.flush()
+    assert first.stdout.read(len(so_far) - 1) == so_far[:-1]
+    first.send_signal(signal.SIGINT)
+    assert ('say "continue"' in first.communicate()[1], first.returncode) == (True, 130)
+
+    server.responder = lambda call: "it(';')"
+    assert cli("ask", "-c", "continue").code == 0
+    sent = server.calls[-1].system
+    assert sent.index("Write the parser") < sent.index("day, amount = row.spl")
+    assert "turn 1" in (line := cli("transcript").out.splitlines()[3]) and line.endswith(", interrupted")
+    assert cli("verify", "--json").json["requests"] == 2
+    assert cli("replay", "--updater", "rules", "--branch", "again").code == 0
+    assert cli("show", "again").out == cli("show", "main").out
 
 
 @pytest.fixture
@@ -147,7 +170,7 @@ def test_a_paste_is_one_message_and_commands_complete(terminal, server):
     type_in(chat, "\x1b[200~+One\n/two\n+Three\x1b[201~\r")
     chat.expect(r"\+ One \(and 1 more\) · \d+/7,000 tokens")
     type_in(chat, "/sta\t")
-    chat.expect("All that the model remembers")
+    chat.expect("What the model is sent")
     chat.send("\x15/state\r")
     chat.expect("User: Three")
     leave(chat)
@@ -183,12 +206,19 @@ def test_the_prompt_returns_during_an_update_and_whatever_follows_waits_for_it(t
 
 @posix
 def test_ctrl_c_in_either_call_of_the_chat(terminal, server, cli):
-    server.responder = lambda call: Reply("On and on", hold_after=2) if call.prompt == "Ramble" else slow_updates(call)
+    def responder(call):
+        if call.schema and "Ramble" in call.prompt:
+            return "{}"
+        return Reply("On and on", hold_after=2) if call.prompt == "Ramble" else slow_updates(call)
+
+    server.responder = responder
     chat = terminal("--updater", "generate")
     type_in(chat, "Ramble\r")
     chat.expect("On")
     chat.sendintr()
-    chat.expect("The state is unchanged")
+    chat.expect("counts as a turn")
+    type_in(chat, "/undo\r")
+    chat.expect("Undid version")
     type_in(chat, "Cats purr\r")
     type_in(chat, "/state\r")
     chat.expect("Updating the state")

@@ -30,7 +30,7 @@ def timeless(text):
 
 def test_log(made, cli):
     assert timeless(cli("log").out) == (
-        "3  TIME  turn 2  observe   (HEAD, main) - Take the tent  ~ Leave on 17 May\n"
+        "3  TIME  turn 2  observe   (HEAD, main) ~ Leave on 17 May  - Take the tent\n"
         "2  TIME  turn 1  observe   + Leave on 3 May (and 1 more)\n"
         "1  TIME  turn 0  configure + Plan a trip (and 1 more)\n"
         "0  TIME  turn 0  create\n"
@@ -38,7 +38,7 @@ def test_log(made, cli):
     assert timeless(cli("log", "-p", "-n", "1").out) == (
         "3  TIME  turn 2  observe   (HEAD, main) support:Literal · N/7,000 tokens (estimate)\n"
         "    - [4] facts: Take the tent  (retire)\n"
-        "    ~ [5] facts: Leave on 3 May → Leave on 17 May\n"
+        "    ~ [5] facts: Leave on 3 May → Leave on 17 May  ([3] is now on the shelf as outdated)\n"
     )
 
 
@@ -57,14 +57,19 @@ def test_show_diff_and_blame(made, cli):
         "User: Take the tent",
     ]
     assert cli("show", "--json").json == vars(made.state)
-    assert cli("diff", "turn:1").out == "~ [5] facts: Leave on 3 May → Leave on 17 May\n- [4] facts: Take the tent\n"
+    assert cli("diff", "turn:1").out == (
+        "~ [5] facts: Leave on 3 May → Leave on 17 May  ([3] is now on the shelf as outdated)\n"
+        "- [4] facts: Take the tent\n"
+    )
     assert cli("blame", "leave").out == (
         "[3] facts: Leave on 3 May\n"
         "    turn 1, said by the user, kept by support:Literal, version 2\n"
         "    replaced in turn 2, version 3 by: Leave on 17 May\n"
+        "    now on the shelf as outdated\n"
         "[5] facts: Leave on 17 May\n"
         "    turn 2, said by the user, kept by support:Literal, version 3\n"
         "    in place of: Leave on 3 May\n"
+        "    now in the state\n"
     )
     assert "the updater did not keep it" in cli("blame", "train").err
 
@@ -144,7 +149,7 @@ def editor(tmp_path, monkeypatch):
 
 def test_a_mistake_in_the_editor_reopens_the_users_text(made, cli, editor, tmp_path):
     editor(('"Leave on 17 May"', '"Leave on 18 May",'), ('18 May",', '18 May"'))
-    assert cli("edit").out == "~ [6] facts: Leave on 17 May → Leave on 18 May\n"
+    assert cli("edit").out.startswith("~ [6] facts: Leave on 17 May → Leave on 18 May  (")
     reopened = (tmp_path / "shown1").read_text().splitlines()
     line = int(re.search(r"ERROR: .* line (\d+)", reopened[1])[1])
     assert any("18 May" in text for text in reopened[line - 2 : line])

@@ -87,6 +87,30 @@ def test_the_slider_shows_the_exact_scaffold_of_every_version(session, store, wr
 
 
 @pytest.mark.live
+def test_it_shows_the_shelf_at_each_version_and_what_a_turn_recalled(session, written, browser):
+    session.observe("The launch is on 3 May.>The launch is on 17 May.\n+The gate code is 4711.", "Noted.")
+    session.observe("\n".join(f"+Crate {number}" for number in range(60)), "Noted.")
+    session.observe("What is the gate code?", "4711.")
+    (asked,) = session.log(1)
+    shelved = [life for life in session.blame("") if life.place not in ("state", "gone")]
+    session.drop(session.blame("gate code")[0].id)
+    browser.open(written())
+
+    def listed(kind, version):
+        browser.run(f"byId('fate').value = '{kind}'; lives.filter(); goTo(versions.get({version}))")
+        return browser.run("lives.shown.map((life) => life.text)")
+
+    assert [listed("shelf", 1), listed("shelf", 2)] == [[], ["The launch is on 3 May."]]
+    assert len(listed("shelf", asked.version + 1)) == len(shelved) - 1
+    assert listed("shelf", asked.version) == [life.text for life in shelved]
+    assert "The gate code is 4711." in listed("recalled", asked.version)
+    assert "4711. facts · recalled · was on the shelf" in browser.run("byId('changes').textContent")
+    life = browser.run("lives.choose(lives.shown.findIndex((it) => it.text.includes('4711'))); byId('life').textContent")
+    assert life.endswith("retired in turn 4 (by hand); recalled in turn 4; gone at the end")
+    assert browser.complaints == []
+
+
+@pytest.mark.live
 def test_users_text_stays_text_and_nothing_loads(session, written, browser):
     session.branch("<i>branch")
     session.observe("\n".join(f"+{text}" for text in HOSTILE), " ".join(HOSTILE))

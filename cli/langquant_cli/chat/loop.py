@@ -79,11 +79,13 @@ class Chat:
             slash.run(self.conversation, line)
             return
         message = line[1:] if line.startswith("//") and "\n" not in line else line
-        pending = answer(self.conversation, message, reached=self._reached)
+        pending, stopped = answer(self.conversation, message, reached=self._reached)
         self._reached = True
         self._update = BackgroundUpdate(self.conversation, pending, self._report, warm=self.interactive)
         if not self.interactive or self._update.done(_QUICK_SECONDS):
             self._wait()
+        if stopped:
+            raise KeyboardInterrupt
 
     def _report(self, version: Version) -> None:
         display.turn_line(version, "/retry", self._explained)

@@ -53,11 +53,15 @@ def _state(conversation: Conversation) -> None:
     out.remark((f"{used} tokens ({conversation.counter.name})", "dim"))
 
 
-def _request(conversation: Conversation, message: str = "(your next message)") -> None:
-    request = conversation.request(message)
+def _request(conversation: Conversation, message: str | None = None) -> None:
+    request, recalled = conversation.request(message)
     url, body = conversation.model.wire(request)
     out.remark((f"POST {url}", "dim"))
     out.json(body)
+    if recalled:
+        out.remark((f"The system text ends with the recalled items {', '.join(map(str, recalled))}.", "dim"))
+    elif message is None and conversation.state.settings.recall:
+        out.remark(("What is recalled depends on the message: /request MESSAGE includes it.", "dim"))
 
 
 def _transcript(conversation: Conversation) -> None:
@@ -93,7 +97,13 @@ def _quit(_: Conversation) -> None:
 
 
 COMMANDS = {
-    "/state": Command("", "All that the model remembers", _state),
+    "/state": Command("", "What the model is sent with every message", _state),
+    "/preview": Command(
+        "MESSAGE", "The state, and what this message would recall", lambda c, text: out.say(c.preview(text), end="")
+    ),
+    "/search": Command(
+        "TEXT", "Find items in the state and on the shelf", lambda c, text: display.found(c.search(text))
+    ),
     "/request": Command("[MESSAGE]", "Exactly what the next call would send", _request),
     "/transcript": Command("", "What was said, which the model never sees", _transcript),
     "/log": Command("[N|-p|--all]", "The last versions", _log),
@@ -106,7 +116,7 @@ COMMANDS = {
     "/blame": Command(
         "[TEXT]",
         "The items' ids and sources; why one is gone",
-        lambda c, text=None: display.lives(history.blame(c.timeline, text), text),
+        lambda c, text=None: actions.blame(c.timeline, text),
     ),
     "/undo": Command("", "Step back one version", lambda c: actions.undo(c.timeline)),
     "/checkout": Command("REV", "Go to a version or a branch", lambda c, rev: actions.checkout(c.timeline, rev)),
@@ -118,6 +128,9 @@ COMMANDS = {
     "/edit": Command("", "Rewrite the state in your editor", lambda c: display.edited(c.timeline, editor.edit(c))),
     "/add": Command("FIELD TEXT", "Add an item", actions.add),
     "/drop": Command("ID", "Retire an item", lambda c, item: actions.on_item(c, "drop", item)),
+    "/restore": Command(
+        "ID", "Put a past item back into the state", lambda c, item: actions.on_item(c, "restore", item)
+    ),
     "/pin": Command("ID", "Keep an item, whatever happens", lambda c, item: actions.on_item(c, "pin", item)),
     "/unpin": Command("ID", "Make a pinned item an ordinary one", lambda c, item: actions.on_item(c, "unpin", item)),
     "/retry": Command("", "Redo a failed update", actions.retry),

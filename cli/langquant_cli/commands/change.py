@@ -7,7 +7,7 @@ from typer import Argument
 from langquant_cli import actions, display, opening
 from langquant_cli.options import Choices, Place, Servers
 
-Id = Annotated[str, Argument(metavar="ID", help="An item's id, as `blame` lists them.")]
+Id = Annotated[str, Argument(metavar="ID", help="An item's id, as `blame` and `search` list them.")]
 
 
 def edit(place: Place) -> None:
@@ -29,9 +29,15 @@ def add(
 
 
 def drop(place: Place, item: Id) -> None:
-    """Retire an item. It stays in the history."""
+    """Retire an item from the state or the shelf. It is never recalled, but stays in the history."""
     with opening.conversation_at(place) as conversation:
         actions.on_item(conversation, "drop", item)
+
+
+def restore(place: Place, item: Id) -> None:
+    """Put a shelved, replaced or dropped item back into the state, in the place of whatever replaced it."""
+    with opening.conversation_at(place) as conversation:
+        actions.on_item(conversation, "restore", item)
 
 
 def pin(place: Place, item: Id) -> None:

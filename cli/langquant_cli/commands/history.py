@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from langquant.session import history
 from langquant_cli import actions, display, opening, out
@@ -28,8 +28,20 @@ def log(
         display.log(versions, timeline.head.row.version, patch=patch)
 
 
-def show(place: Place, rev: Rev = "HEAD", as_json: Json = False) -> None:
+def show(
+    place: Place,
+    rev: Rev = "HEAD",
+    message: Annotated[
+        str | None, Option("--for", metavar="MESSAGE", help="Add the items that this message would recall.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Print the scaffold, exactly as the model is sent it; with --json, the saved-state file."""
+    if message is not None:
+        if as_json:
+            raise BadParameter("a saved state has no recalled items: give --for or --json, not both")
+        _preview(place, message, rev)
+        return
     timeline = opening.timeline_at(place)
     if as_json:
         from langquant.statefile import document_of
@@ -37,6 +49,29 @@ def show(place: Place, rev: Rev = "HEAD", as_json: Json = False) -> None:
         out.json(document_of(timeline.state_at(timeline.resolve(rev))))
     else:
         out.say(timeline.show(rev), end="")
+
+
+def _preview(place: Place, message: str, rev: str) -> None:
+    resume = place.session is None and not opening.archive_at(place).empty
+    with opening.conversation_at(place, resume=resume) as conversation:
+        out.say(conversation.preview(message, rev), end="")
+        if not conversation.timeline.started:
+            out.notice("This is a new session, with nothing to recall. `langquant sessions` lists the stored ones.")
+
+
+def search(
+    place: Place,
+    text: Annotated[str, Argument(metavar="TEXT", help="A few words, a name or a question.")],
+    limit: Annotated[int, Option("-n", min=1, max=10**9, metavar="N", help="The most items to list.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """List the closest items in the state and on the shelf, with their ids and sources."""
+    with opening.conversation_at(place) as conversation:
+        found = conversation.search(text, limit)
+    if as_json:
+        out.json(found)
+    else:
+        display.found(found)
 
 
 def diff(
@@ -58,12 +93,12 @@ def blame(
     text: Annotated[str | None, Argument(metavar="TEXT", help="Find the items that hold this, or held it.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Show where items came from, and when and why they went. Without TEXT: the live items and their ids."""
-    found = history.blame(opening.timeline_at(place), text)
+    """Show where items came from, when they were recalled and where they went. Without TEXT: the state's items."""
+    timeline = opening.timeline_at(place)
     if as_json:
-        out.json(found)
+        out.json(history.blame(timeline, text))
     else:
-        display.lives(found, text)
+        actions.blame(timeline, text)
 
 
 def checkout(place: Place, rev: Rev) -> None:

@@ -68,12 +68,14 @@ def ask(
     with _opened(start, choices, place, servers) as conversation:
         if conversation.unfinished():
             out.notice("The last exchange is not in the state, and is passed over. `langquant retry` comes first.")
-        pending = answer(conversation, message, sync=False)
+        pending, stopped = answer(conversation, message, sync=False)
         try:
             display.turn_line(conversation.update(pending, "chat"), "`langquant retry`")
         except KeyboardInterrupt:
             out.notice("The reply is kept, but the update was interrupted. Redo it with `langquant retry`.")
             raise
+        if stopped:
+            raise KeyboardInterrupt
         conversation.index()
 
 

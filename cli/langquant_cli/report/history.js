@@ -6,14 +6,15 @@ const texts = report.texts;
 // A scaffold is rebuilt from the nearest one kept, so this bounds the steps that a move of the slider takes.
 const KEEP_EVERY = 50;
 const FATES = { replace: "replaced", retire: "retired", evict: "evicted", expire: "expired" };
+const SHELF = { shelved: "on the shelf", earlier: "on the shelf as an earlier version", outdated: "on the shelf as outdated" };
 
 const versions = new Map();
 for (const row of report.versions) {
   const [number, parentNumber, turn, time, origin, updater, tokens, budget, estimated, said, ...rest] = row;
-  const [pieces, changes, failure, notes, exchange] = rest;
+  const [pieces, changes, failure, notes, exchange, recalled, moves] = rest;
   const parent = versions.get(parentNumber);
   versions.set(number, {
-    number, parent, turn, time, tokens, budget, estimated, pieces, changes, notes, exchange,
+    number, parent, turn, time, tokens, budget, estimated, pieces, changes, notes, exchange, recalled, moves,
     origin: texts[origin],
     updater: texts[updater],
     failure: texts[failure],
@@ -66,7 +67,7 @@ function lastTurn(branch) {
   return (branch.lastTurn ??= branch.line.reduce((most, version) => Math.max(most, version.turn), 1));
 }
 
-/** Every item that a branch ever held, in order of birth. `born` and `gone` are versions. */
+/** Every item that a branch ever held, in order of birth. `born` is a version, and `gone` the one at which it left the state. */
 function livesOf(branch) {
   if (branch.lives) return branch.lives;
   const lives = new Map();
@@ -74,18 +75,35 @@ function livesOf(branch) {
     for (const change of changesOf(version)) {
       const old = lives.get(change.oldId ?? change.id);
       if (old && change.op in FATES) {
-        const why = change.op === "replace" ? `by “${change.text}”` : change.reason && `(${change.reason})`;
-        Object.assign(old, { gone: version, fate: FATES[change.op], why });
+        const by = change.text === old.text ? `as [${change.id}]` : `by “${change.text}”`;
+        const why = change.op === "replace" ? by : change.reason && `(${change.reason})`;
+        const fate = change.op === "replace" && version.origin === "restore" ? "restored" : FATES[change.op];
+        old.fates.push({ version, fate, why });
+        if (!old.gone) Object.assign(old, { gone: version, fate: FATES[change.op] });
       } else if (old) {
         old.pinned = change.op === "pin";
       }
       if (change.op === "add" || change.op === "replace") {
         const words = `${change.field} ${change.text}`.toLowerCase();
-        lives.set(change.id, { ...change, words, born: version, gone: null, fate: "held" });
+        lives.set(change.id, { ...change, words, born: version, gone: null, fate: "held", fates: [], moves: [], recalls: [] });
       }
     }
+    for (const [id, place] of version.moves) lives.get(id)?.moves.push({ version, place: texts[place] });
+    for (const id of version.recalled) lives.get(id)?.recalls.push(version);
   }
+  branch.byId = lives;
   return (branch.lives = [...lives.values()]);
+}
+
+/** Where an item is at a version: "state", a key of SHELF, or "gone", which it also is before its birth. */
+function placeAt(life, version) {
+  if (life.born.depth > version.depth) return "gone";
+  return life.moves.findLast((move) => move.version.depth <= version.depth)?.place ?? "state";
+}
+
+function recalledBy(branch, version) {
+  livesOf(branch);
+  return version.recalled.map((id) => branch.byId.get(id)).filter(Boolean);
 }
 
 function isLive(life, version) {

@@ -3,8 +3,10 @@
 const ROW_HEIGHT = 24;
 const SPEAKERS = { user: "Said by the user", assistant: "Said by the assistant", hand: "Written by hand" };
 
-function isOfKind(life, kind) {
+function isOfKind(life, kind, version) {
   if (kind === "all") return true;
+  if (kind === "shelf") return placeAt(life, version) in SHELF;
+  if (kind === "recalled") return life.recalls.includes(version);
   if (kind === "lasting") return !life.shortLived;
   if (kind === "short-lived") return life.shortLived;
   return life.fate === kind;
@@ -25,7 +27,8 @@ class Lives {
   }
 
   show(branch, version) {
-    const changed = branch !== this.branch;
+    const followsVersion = ["shelf", "recalled"].includes(byId("fate").value);
+    const changed = branch !== this.branch || (followsVersion && version !== this.version);
     Object.assign(this, { branch, version });
     if (changed) this.filter();
     else this.draw();
@@ -35,7 +38,7 @@ class Lives {
     const words = byId("search").value.toLowerCase().split(/\s+/);
     const kind = byId("fate").value;
     const all = livesOf(this.branch);
-    this.shown = all.filter((life) => isOfKind(life, kind) && words.every((word) => life.words.includes(word)));
+    this.shown = all.filter((life) => isOfKind(life, kind, this.version) && words.every((word) => life.words.includes(word)));
     byId("found").textContent = `${count(this.shown.length)} of ${count(all.length)}`;
     byId("rows").style.height = `${this.shown.length * ROW_HEIGHT}px`;
     this.list.scrollTop = 0;
@@ -57,16 +60,26 @@ class Lives {
     return `${(100 * turns) / lastTurn(this.branch)}%`;
   }
 
+  bar(kind, from, to) {
+    const bar = element("span", `bar ${kind}`);
+    bar.style.left = this.percent(from.turn);
+    bar.style.width = this.percent((to?.turn ?? lastTurn(this.branch)) - from.turn);
+    return bar;
+  }
+
   row(life, at) {
-    const bar = element("span", `bar ${life.pinned && !life.gone ? "pinned" : life.fate}`);
-    bar.style.left = this.percent(life.born.turn);
-    bar.style.width = this.percent((life.gone?.turn ?? lastTurn(this.branch)) - life.born.turn);
+    const left = life.moves.find(({ place }) => place === "gone")?.version;
+    const bars = [
+      ...(life.moves.some(({ place }) => place in SHELF) ? [this.bar("shelf", life.gone, left)] : []),
+      this.bar(life.pinned && !life.gone ? "pinned" : life.fate, life.born, life.gone),
+      ...life.recalls.map((version) => this.bar("recall", version, version)),
+    ];
     const row = element(
       "div",
       isLive(life, this.version) ? "row" : "row absent",
       element("span", "field", life.field.replaceAll("_", " ")),
       element("bdi", "text", life.text.slice(0, 200)),
-      element("span", "track", bar),
+      element("span", "track", ...bars),
     );
     row.style.top = `${at * ROW_HEIGHT}px`;
     return withAttributes(row, {
@@ -94,7 +107,12 @@ class Lives {
       button.addEventListener("click", () => this.goTo(version));
       return button;
     };
-    const end = life.gone ? [`; ${life.fate} in `, link(life.gone), ` ${life.why}`] : ["; held at the end"];
+    const last = placeAt(life, this.branch.line.at(-1));
+    const end = [
+      ...life.fates.flatMap(({ version, fate, why }) => [`; ${fate} in `, link(version), why && ` ${why}`]),
+      ...life.recalls.flatMap((version, nth) => [nth ? ", " : "; recalled in ", link(version)]),
+      `; ${SHELF[last] ?? (last === "state" ? "held" : "gone")} at the end`,
+    ];
     byId("life").replaceChildren(
       element("p", "", element("span", "quiet", `[${life.id}] `), element("bdi", "", life.text)),
       element("p", "quiet", `${SPEAKERS[life.speaker]}${life.pinned ? ", pinned" : ""}; added in `, link(life.born), ...end),

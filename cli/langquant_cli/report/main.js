@@ -15,7 +15,7 @@ function goTo(target) {
   showFigures(branch, version);
   chart.mark(version);
   lives.show(branch, version);
-  showVersion(version);
+  showVersion(branch, version);
   if (branches.length > 1) showSides(branch, version, branches[byId("rival").value]);
 }
 

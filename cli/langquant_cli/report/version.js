@@ -1,6 +1,6 @@
 // One version: its figures, changes and scaffold, and that scaffold beside another branch's.
 
-const SIGNS = { add: "+", replace: "~", set: "~", pin: "•", unpin: "•" };
+const SIGNS = { add: "+", replace: "~", set: "~", pin: "•", unpin: "•", recall: "‹" };
 
 /** Shows `entries`, and marks those for which `isMarked` holds. Lines that are there already are left in place. */
 function showScaffold(pre, entries, isMarked) {
@@ -26,6 +26,7 @@ function showFigures(branch, version) {
   const figures = [
     ["Turn", count(version.turn), `of ${count(lastTurn(branch))}`],
     ["Items", count(livesOf(branch).filter((life) => isLive(life, version)).length), `by ${version.updater}`],
+    ["Shelf", count(livesOf(branch).filter((life) => placeAt(life, version) in SHELF).length), "items"],
     ["State", count(version.tokens), `of ${count(version.budget)} ${tokens}`],
     ["Transcript", ...(report.counted ? [count(version.transcript), "tokens"] : ["–", "not in the store"])],
   ];
@@ -37,16 +38,16 @@ function showFigures(branch, version) {
   );
 }
 
-function changeRow(change) {
-  const text = change.oldText ? [element("del", "", change.oldText), " → ", change.text] : [change.text];
-  const what = change.op === "add" ? change.shortLived && "short-lived" : (FATES[change.op] ?? change.op);
+function changeRow(change, place) {
+  const text = change.oldText && change.oldText !== change.text ? [element("del", "", change.oldText), " → ", change.text] : [change.text];
+  const what = change.op === "add" ? change.shortLived && "short-lived" : (FATES[change.op] ?? change.op.replace("recall", "recalled"));
   const speaker = change.op === "add" && change.speaker === "assistant" && "assistant";
-  const note = [change.field.replaceAll("_", " "), speaker, what, change.reason].filter(Boolean).join(" · ");
+  const note = [change.field.replaceAll("_", " "), speaker, what, change.reason, place].filter(Boolean).join(" · ");
   const body = element("span", "", element("bdi", "", ...text), " ", element("small", "quiet", note));
   return element("li", change.op, element("b", "", SIGNS[change.op] ?? "−"), body);
 }
 
-function showVersion(version) {
+function showVersion(branch, version) {
   const time = new Date(version.time * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
   byId("origin").textContent = `Version ${version.number} · ${version.origin} · ${time}`;
   const said = (version.exchange ?? []).map((text, at) =>
@@ -54,8 +55,16 @@ function showVersion(version) {
   );
   fill(byId("exchange"), said);
   const notes = [...(version.failure ? [`Failed: ${version.failure}`] : []), ...version.notes.map((at) => texts[at])];
+  const places = new Map(version.moves.map(([id, place]) => [id, SHELF[texts[place]]]));
+  const whereTo = ({ op, id, oldId }) => {
+    const place = op in FATES && places.get(oldId ?? id);
+    return place && `${oldId ? "the old one is " : ""}now ${place}`;
+  };
   const rows = [
-    ...changesOf(version).map(changeRow),
+    ...recalledBy(branch, version).map((life) =>
+      changeRow({ op: "recall", field: life.field, text: life.text }, `was ${SHELF[placeAt(life, version.parent)]}`),
+    ),
+    ...changesOf(version).map((change) => changeRow(change, whereTo(change))),
     ...notes.map((note) => element("li", "note", element("b", "", "!"), element("span", "", note))),
   ];
   fill(byId("changes"), rows.length ? rows : [element("li", "quiet", "No item changed.")]);

@@ -74,7 +74,7 @@ WITH
     ends AS (FROM _ops WHERE current AND op IN ('replace', 'retire', 'evict', 'expire')),
     latest AS (FROM ends QUALIFY row_number() OVER (PARTITION BY session, id ORDER BY version DESC, position DESC) = 1),
     dropped AS (
-        SELECT session, b.root, b.text, e.version, e.position FROM ends e JOIN born b USING (session, id)
+        SELECT session, id, b.root, b.text, e.version, e.position FROM ends e JOIN born b USING (session, id)
         WHERE e.op = 'retire' AND e.reason IN ('by hand', 'withdrawn by the user')
     )
 SELECT session, id, b.field, b.text, b.term, b.speaker, b.said_turn,
@@ -90,7 +90,7 @@ WHERE CASE e.op
   AND NOT EXISTS (
       FROM dropped d
       WHERE d.session = b.session AND (b.version, b.position) < (d.version, d.position)
-        AND (d.root = b.root OR contains(b.text, d.text))
+        AND ((d.root = b.root AND b.id < d.id) OR contains(b.text, d.text))
   )
 ORDER BY session, id;
 
