@@ -1,10 +1,11 @@
 """A branch's past items, by id and as the results of a search."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from langquant.recall import Shelf
 from langquant.recall.shelf import Place
-from langquant.session.codec import event_of
+from langquant.session import segments
 from langquant.session.timeline import Timeline
 from langquant.state import Item
 from langquant_store.records import EventRow
@@ -36,7 +37,9 @@ def found(item: Item, place: Place, score: float) -> Found:
 
 
 def shelf_at(timeline: Timeline, row: EventRow) -> Shelf:
-    return timeline.shelf if row == timeline.head.row else Shelf(map(event_of, timeline.log.line(row)))
+    return (
+        timeline.shelf if row == timeline.head.row else segments.shelf_at(timeline.log, replace(timeline.head, row=row))
+    )
 
 
 def past_item(shelf: Shelf, item_id: int) -> Item | None:

@@ -105,7 +105,9 @@ def test_it_shows_the_shelf_at_each_version_and_what_a_turn_recalled(session, wr
     assert listed("shelf", asked.version) == [life.text for life in shelved]
     assert "The gate code is 4711." in listed("recalled", asked.version)
     assert "4711. facts · recalled · was on the shelf" in browser.run("byId('changes').textContent")
-    life = browser.run("lives.choose(lives.shown.findIndex((it) => it.text.includes('4711'))); byId('life').textContent")
+    life = browser.run(
+        "lives.choose(lives.shown.findIndex((it) => it.text.includes('4711'))); byId('life').textContent"
+    )
     assert life.endswith("retired in turn 4 (by hand); recalled in turn 4; gone at the end")
     assert browser.complaints == []
 
