@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant import scaffold
-from langquant.decide import budget, decide
+from langquant.decide import decide, restored
 from langquant.decide.draft import Draft
 from langquant.english.reader import ENGLISH
 from langquant.errors import LangQuantError, ModelError
@@ -156,5 +156,5 @@ def update(
 def failed(state: State, counter: Counter, reason: str) -> Event:
     """Advances the turn and nothing else, so that `retry` finds the state that the exchange was made on."""
     draft = Draft(state, state.turn + 1)
-    budget.fit(draft, counter, batch=False)
+    restored.fit(draft, counter, batch=False)
     return replace(draft.event(counter), failure=storable(reason), updater=state.settings.updater)

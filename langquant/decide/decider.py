@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from langquant.decide import budget
+from langquant.decide import budget, restored
 from langquant.decide.draft import Draft
 from langquant.decide.evidence import Evidence
 from langquant.decide.reader import Reader
@@ -46,7 +46,7 @@ def decide(
             draft.apply(Expire(item.id))
         elif item.waiting and item.waiting.replaces and not item.pinned and not decider.live(item.waiting.replaces):
             draft.apply(Retire(item.id, "what it would have changed is gone"))
-    budget.fit(draft, counter, batch=True)
+    restored.fit(draft, counter, batch=True)
     stand_in = getattr(proposal, "stand_in", "")
     stand_in = storable(str.__str__(stand_in))[:500] if isinstance(stand_in, str) else ""
     return replace(

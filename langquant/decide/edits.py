@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from rapidfuzz import fuzz, process
 
-from langquant.decide import budget
+from langquant.decide import budget, restored
 from langquant.decide.draft import Draft
 from langquant.errors import LangQuantError
 from langquant.events import BY_HAND, SUPERSEDED, Event, Pin, Replace, Retire, Set, Unpin
@@ -18,8 +18,6 @@ from langquant.tokens import Counter
 
 #: What somebody took the trouble to write down should outlast what an updater picked up.
 HAND_VALUE = 4.0
-#: An item's worth is divided by its size and age, and a restored one may be both large and old.
-RESTORED_VALUE = 1000.0
 #: A new text this much like one that goes, in per cent, is recorded as its replacement.
 _ALIKE = 60
 
@@ -27,7 +25,7 @@ _ALIKE = 60
 def finish(draft: Draft, counter: Counter) -> Event:
     """The event, with the evictions that the edit causes. Refuses an edit that leaves the pins no room."""
     budget.require_room(draft.state(), counter)
-    budget.fit(draft, counter, batch=False)
+    restored.fit(draft, counter, batch=False)
     return draft.event(counter)
 
 
@@ -79,23 +77,20 @@ def restore(state: State, item: Item, rivals: Sequence[Item], counter: Counter) 
     others = {it.id: it for it in (*rivals, twin, draft.holder(item)) if it and it.id != item.id}.values()
     pinned = item.pinned or any(it.pinned for it in others)
     copy = replace(item, id=state.next_id, root=item.root or item.id, pinned=pinned, expires=None, waiting=None)
-    draft.apply(Replace(item.id, replace(copy, value=RESTORED_VALUE)))
+    draft.apply(Replace(item.id, replace(copy, value=restored.VALUE)))
     for other in others:
         # One that says the same is not outdated by the copy.
         reason = "restored as item " if other.full_text == item.full_text else SUPERSEDED
         draft.apply(Retire(other.id, f"{reason}{copy.id}"))
-    # It counts as pinned while room is made, so that the room comes from the other items. No operation records that.
-    draft.ledger.apply(Pin(copy.id))
-    settings, needed = state.settings, budget.reserved(draft.state(), counter)
+    after, settings = draft.state(), state.settings
+    needed = budget.reserved(replace(after, items=(*after.items[:-1], replace(copy, pinned=True))), counter)
     room = settings.budget - (0 if pinned or item.field in HEADER_FIELDS else settings.recall_room)
     if needed > room:
         raise LangQuantError(
             f"With item {item.id}, the header and the pins, the state needs {needed} tokens, and it has {room}.",
             "Raise `approx_token_budget=`, lower `recall=`, or unpin something.",
         )
-    budget.fit(draft, counter, batch=False)
-    if not pinned:
-        draft.ledger.apply(Unpin(copy.id))
+    restored.fit(draft, counter, batch=False, newest=copy.id)
     return draft.event(counter)
 
 

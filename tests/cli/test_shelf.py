@@ -35,7 +35,7 @@ def session(store, fill_store):
 def test_the_setting_is_stored_and_leaves_the_state_half(session, cli, server):
     assert (session.recall, LangQuantSession(recall=0).recall) == (80, 0)
     session.recall = 10_000
-    assert 80 < session.log(1)[0].tokens <= 120
+    assert 80 < session.observe("+Tea", "Noted.").tokens <= 120
     server.script("No idea.")
     cli("ask", "-c", "--recall", "0", QUESTION)
     assert "4711" not in server.calls[-1].system + session.preview(QUESTION)
@@ -127,14 +127,21 @@ def test_a_restored_item_stays_in_a_full_state_and_can_be_undone(session, cli):
     version = session.restore(1)
     assert (version.origin, version.changes[0].op, version.changes[0].old_id) == ("restore", "replace", 1)
     assert session.restore(1) is None
-    for turn in range(12):
-        session.observe("\n".join(f"+Sack {turn}{number}" for number in range(6)), "Noted.")
-    assert session.blame("Sack 00")[0].place == "shelved"
+    for name in ("Sack", "Box", "Tin"):
+        crowd(session, name)
     (life,) = (life for life in session.blame() if life.text == GATE)
     assert (life.pinned, life.turn, session.verify().ok) == (False, 1, True)
     assert f"restored in turn 4, version {version.version} as [{life.id}]" in cli("blame", "4711").out
     session.checkout(version.parent)
     assert (session.show(), session.search("gate code")[0].place) == (before, "shelved")
+
+
+def test_restored_items_leave_room_for_the_talk_and_can_be_corrected(session):
+    for life in session.blame("Crate")[:30]:
+        session.restore(life.id)
+    session.observe("+Tea\nCrate 29>Crate 99", "Noted.")
+    assert {"Tea", "Crate 28", "Crate 99"} <= set(session.state.facts)
+    assert (session.blame("Crate 0")[-1].place, session.verify().ok) == ("shelved", True)
 
 
 def test_restoring_a_corrected_fact_displaces_the_correction(session, cli):
@@ -226,8 +233,8 @@ def test_the_history_shows_a_recall_and_a_correction_on_the_shelf(session, cli, 
         "    recalled in turn 5",
         "    now on the shelf as outdated",
     ]
-    (corrected,) = (change for change in session.diff("turn:4") if change.place == "outdated")
-    assert (corrected.old_text or corrected.text, corrected.from_shelf) == (GATE, True)
+    (corrected,) = (change for change in cli("diff", "turn:4", "--json").json if change["place"] == "outdated")
+    assert (corrected["old_id"], corrected["from_shelf"]) == (1, True)
 
 
 def test_a_diff_says_what_went_to_the_shelf(session):

@@ -38,6 +38,12 @@ function showFigures(branch, version) {
   );
 }
 
+/** Enough to recognise an item by. The list of lifetimes has all of it. */
+function opening(text) {
+  const letters = [...text.replace(/\s+/g, " ")];
+  return letters.length > 80 ? `${letters.slice(0, 79).join("")}…` : letters.join("");
+}
+
 function changeRow(change, place) {
   const text = change.oldText && change.oldText !== change.text ? [element("del", "", change.oldText), " → ", change.text] : [change.text];
   const what = change.op === "add" ? change.shortLived && "short-lived" : (FATES[change.op] ?? change.op.replace("recall", "recalled"));
@@ -62,7 +68,7 @@ function showVersion(branch, version) {
   };
   const rows = [
     ...recalledBy(branch, version).map((life) =>
-      changeRow({ op: "recall", field: life.field, text: life.text }, `was ${SHELF[placeAt(life, version.parent)]}`),
+      changeRow({ op: "recall", field: life.field, text: opening(life.text) }, `was ${SHELF[placeAt(life, version.parent)]}`),
     ),
     ...changesOf(version).map((change) => changeRow(change, whereTo(change))),
     ...notes.map((note) => element("li", "note", element("b", "", "!"), element("span", "", note))),
