@@ -17,9 +17,11 @@ from langquant.tokens import Counter
 
 #: A turn that overflows evicts down to this share of the state's room. An eviction breaks the server's prefix cache,
 #: so one batch is much cheaper than one item a turn. With recall, what goes can come back, so the batch is larger.
-LOW_WATER, LOW_WATER_WITH_RECALL = 0.9, 0.8
+LOW_WATER, LOW_WATER_WITH_RECALL = 0.9, 0.85
 #: With recall, a batch is chosen among this many times its size of the least valuable items, from the scaffold's end.
-CHOICE = 2.0
+CHOICE = 2.5
+#: With recall, no batch follows an exchange that is larger than this share of it.
+WORTH_A_BATCH = 0.75
 #: The share of the room that the last exchange may hold, since the next message can refer to any part of it.
 LAST_SHARE, LAST_SHARE_WITH_RECALL = 0.35, 0.7
 #: The share of the room that the user's best other items hold ahead of decisions and constraints, so that a flood
@@ -31,6 +33,8 @@ ASSISTANT_SHARE, ASSISTANT_SHARE_WITH_RECALL = 0.4, 0.6
 LOOKUP_COST = 15
 #: An item is worth more in the turn of its birth and the next, when the talk is most likely to need it.
 FRESH_TURNS, FRESH_WORTH = 2, 1.5
+#: With recall, the items of this many turns go only by their worth. "That list" cannot be searched for.
+RECENT_TURNS = 2
 #: The age in turns at which an item is worth half, so that a full state still takes in what is new.
 HALF_WORTH_AGE = 1000
 #: The same for what the assistant made, and for what it only said. Talk moves on from both much sooner.
@@ -75,10 +79,12 @@ def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
     victims = _passed_over(line, cost, room)
     if batch and any(_age(item, state) > 0 for item in victims):
         low = LOW_WATER_WITH_RECALL if settings.recall_room else LOW_WATER
-        target = room - min(int(limit * (1 - low)), room // 4)
-        victims = _batch(line, victims, cost, target, {item.id for item in at_hand})
+        spare = min(int(limit * (1 - low)), room // 4)
+        # If the next exchange would fill what a batch frees, the batch saves no time and only costs items.
+        if not settings.recall_room or sum(cost[item.id] for item in last) < spare * WORTH_A_BATCH:
+            victims = _batch(line, victims, cost, room - spare, {item.id for item in at_hand})
         if settings.recall_room:
-            victims = _near_the_end(line[safe:], victims, cost)
+            victims = _near_the_end([it for it in line[safe:] if _age(it, state) >= RECENT_TURNS], victims, cost)
     for item in reversed(victims):
         draft.apply(Evict(item.id, _reason(item, cost[item.id], room)))
     # Headings, and counters whose lines do not add up, make the sum of the costs inexact.
@@ -103,7 +109,9 @@ def _near_the_end(spare: list[Item], victims: list[Item], cost: dict[int, int]) 
     forced = [item for item in victims if item.id not in spared]
     excess = sum(cost[item.id] for item in victims if item.id in spared)
     pool = _until(reversed(spare), cost, int(excess * CHOICE))
-    return [*forced, *_until(sorted(pool, key=lambda item: -item.id), cost, excess)]
+    chosen = _until(sorted(pool, key=lambda item: -item.id), cost, excess)
+    overshoot = sum(cost[item.id] for item in chosen) - excess
+    return [*forced, *_passed_over([it for it in pool[::-1] if it in chosen], cost, overshoot)]
 
 
 def _until(line: Iterable[Item], cost: dict[int, int], tokens: int) -> list[Item]:

@@ -2,7 +2,9 @@
 
 import re
 
+from langquant.english import lexicon
 from langquant.english.sentences import spans
+from langquant.english.words import content
 
 
 def cues(pattern: str) -> re.Pattern[str]:
@@ -199,15 +201,23 @@ def negated_part(text: str) -> str:
 
 def asks_about_the_past(text: str) -> bool:
     """The text asks how things were, or to have them so again: "the original date", "go back to the first draft"."""
-    return bool(_THE_PAST.search(text)) and only_asks(text)
+    return bool(_THE_PAST.search(text)) and _asking(text) > 0
 
 
-def only_asks(text: str) -> bool:
-    """Much of the text is questions and requests. News is neither, and nor is "How have you been?"."""
+def only_chats(text: str) -> bool:
+    """The text tells news at some length or with feeling, and wants little or nothing looked up."""
+    asking, length = _asking(text), len(spans(text))
+    if "!" in text or not lexicon.SENTIMENT.isdisjoint(content(text)):
+        return asking < (3 / 4 if length > 1 and "!" in text else 1 / 3)
+    return length > 2 and asking < 1 / 3
+
+
+def _asking(text: str) -> float:
+    """The share of the text that is questions and requests. "How have you been?" is neither."""
     said = [text[start:end] for start, end in spans(text)]
     asking = (it for it in said if is_question(it) or is_request(it) or _WANTS.search(it))
     wanted = (it for it in asking if _ABOUT_THE_TALK.search(it) or not _ABOUT_THE_LISTENER.search(it))
-    return sum(map(len, wanted)) * 3 >= sum(map(len, said))
+    return sum(map(len, wanted)) / max(sum(map(len, said)), 1)
 
 
 def has_relative_date(text: str) -> bool:

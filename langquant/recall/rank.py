@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from langquant.english import acts
+from langquant.english import acts, lexicon
 from langquant.models.encoder import Encoder
 from langquant.recall.index import Index, Scores
 from langquant.recall.indexing import indexed
 from langquant.recall.shelf import EARLIER, GONE, OUTDATED, SHELVED, STATE, Shelf
+from langquant.recall.terms import terms
 from langquant.state import Exchange
 
 #: What the words are worth beside the cosine, if an item has all that the text has.
@@ -18,23 +19,25 @@ WORDS = 0.45
 #: A text counts as having at least this many rare words, so that one common word is no full match, and at most this
 #: many, so that a long message can match an item at all.
 _LEAST_WEIGHT, _MOST_WEIGHT = 1.5, 4.0
-#: An item gains this share of the best score on the other side of its exchange, and of that before and after it. An
-#: answer seldom repeats its question.
-_ANSWER, _NEXT = 0.45, 0.35
+#: An answer seldom repeats its question, so an item gains a share of the best score around it: of the message that it
+#: answers, of any other neighbour, and of its own message or reply.
+_ANSWER, _NEXT, _BESIDE = 0.7, 0.35, 0.6
 #: The score that an item needs, with the encoder and without.
 _FLOORS = {True: 0.25, False: 0.05}
-#: A message that only tells something recalls an item if it stands out by this much from the item in this place.
-_STANDS_OUT, _CROWD = 0.1, 12
+#: A message that only chats recalls an item if it stands out by this much from the item in this place.
+_STANDS_OUT, _CROWD = {True: 0.2, False: 0.12}, 12
 #: It also needs this share of the best score, in the state or on the shelf.
 _OF_THE_BEST = 0.3
 #: A longer message is searched for by its two ends, where the request stands around whatever was pasted.
 _ENDS = 600
-#: No room for recalled items holds more than this many of ordinary size.
-_MOST = 120
+#: No room for recalled items holds more than this many of ordinary size. Mere news needs only a few.
+_MOST, _MOST_FOR_A_CHAT = 120, 3
 #: The updater sees this many items for the message and as many for the reply, if they share this weight of words.
 _TOUCHED, _TOUCHING = 5, 0.9
 #: Of a reply, this many characters are compared with the shelf.
 _COMPARED = 8000
+
+_SMALL_TALK = lexicon.SENTIMENT | terms("hi hello hey bye sure continue go")
 
 
 def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]:
@@ -42,17 +45,21 @@ def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]
     text = _sought(message)
     index, places = indexed(shelf, encoder), _places(shelf)
     own = _scores(index, text, places, encoder)
-    scores = _with_context(index, own)
-    floor = max(_FLOORS[encoder is not None], _OF_THE_BEST * float(scores.max()))
-    if not acts.only_asks(text) and len(scores) > _CROWD:
-        floor = max(floor, float(np.partition(scores, -_CROWD)[-_CROWD]) + _STANDS_OUT)
+    floor = _FLOORS[encoder is not None]
+    if chats := acts.only_chats(text):
+        crowd = float(np.partition(own, -_CROWD)[-_CROWD]) if len(own) > _CROWD else 0.0
+        floor = max(floor, crowd) + _STANDS_OUT[encoder is not None]
+    if not terms(text) - _SMALL_TALK or own.max() < floor:
+        return iter(())
+    scores = own if chats else _with_context(index, own)
+    floor = max(floor, _OF_THE_BEST * float(scores.max()))
     past = acts.asks_about_the_past(text)
     wanted = (scores >= floor) & (places > STATE) & ((places != OUTDATED) | past)
     current = float(own[(places == STATE) | (places == SHELVED)].max(initial=0))
     if not past:
         # An earlier version is wanted only for something that no current item has.
         wanted &= (places != EARLIER) | (own > current)
-    return (shelf.ids[row] for row in _best(scores, wanted, _MOST))
+    return (shelf.ids[row] for row in _best(scores, wanted, _MOST_FOR_A_CHAT if chats else _MOST))
 
 
 def relevance(shelf: Shelf, message: str, encoder: Encoder | None) -> Scores:
@@ -102,10 +109,9 @@ def _with_context(index: Index, scores: Scores) -> Scores:
     said = np.unique(index.turns, return_inverse=True)[1] * 2 + ~index.by_user + 1
     best = np.zeros(int(said.max()) + 2, np.float32)
     np.maximum.at(best, said, scores)
-    partner = np.where(index.by_user, best[said + 1], best[said - 1])
-    other = np.where(index.by_user, best[said - 1], best[said + 1])
-    gain = np.maximum(_ANSWER * np.maximum(partner, best[said]), _NEXT * other)
-    return np.asarray(scores + gain, np.float32)
+    before, beside, after = best[said - 1], best[said], best[said + 1]
+    answer = np.where(index.by_user, _NEXT * np.maximum(before, after), np.maximum(_ANSWER * before, _NEXT * after))
+    return np.asarray(scores + np.maximum(answer, _BESIDE * beside), np.float32)
 
 
 def _best(scores: Scores, among: NDArray[np.bool_], limit: int) -> list[int]:

@@ -14,8 +14,8 @@ from langquant.updaters.rules.supersede.versions import Change
 
 #: A block that takes more than this share of the budget also has its most telling lines kept by themselves.
 _LARGE = 0.4
-#: What an artifact is worth for each token: about half of what a fact is.
-_WORTH_A_TOKEN = 0.035
+#: What an artifact is worth for each token: about as much as a fact.
+_WORTH_A_TOKEN = 0.07
 #: How many lines stand in for a large block.
 _DIGEST_LINES = 8
 

@@ -41,7 +41,7 @@ _TALK = 400
 #: Sections are joined up to this many characters. Smaller items are recalled more exactly.
 _PASSAGE = 700
 #: What a passage is worth for each token, against an artifact: at the least, and more for each value that it has.
-_SAID, _A_VALUE = 0.4, 0.1
+_SAID, _A_VALUE = 0.25, 0.08
 #: A sentence at either end of a reply that is worth less than this is a courtesy.
 _COURTESY = 0.3
 #: A passage of up to this many characters can be an offer as a whole.
