@@ -5,7 +5,7 @@ No cut separates a negation or a condition from what it governs.
 
 import re
 
-from langquant.english import lexicon
+from langquant.english import acts, lexicon
 from langquant.english.grammar import read
 from langquant.english.sentences import Piece
 
@@ -69,7 +69,7 @@ def _first_word(text: str) -> str:
 
 def _separable(left: str, right: str) -> bool:
     enclosed = left.count('"') % 2 or left.count("`") % 2 or left.count("(") > left.count(")")
-    if not left or enclosed or _GOVERNS.search(left):
+    if not left or enclosed or _GOVERNS.search(left) or left.endswith(" and me") or acts.is_question(left):
         return False
     if not _STARTS_CLAUSE.match(right) and lexicon.lemma(_first_word(right)) not in lexicon.VERBS:
         return False

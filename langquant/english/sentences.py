@@ -22,15 +22,17 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
 FENCE = re.compile(r"[ \t]*(`{3,}(?=[^`]*$)|~{3,})")
 MARKER = re.compile(r"([ \t]*)(?:#{1,6} )?(?:[-*+•–]|(?:\*\*)?\(?(\d{1,3}|[a-hA-H])[.)])[ \t]+(?:\[[ xX]\] )?(?=\S)")
 _HEADING = re.compile(r"#{1,6} +(?=\S)|(?=\*\*[^*]{1,80}\*\*:?\s*$)")
+ERROR = re.compile(r"[\w.]{0,80}(?:Error|Exception):|[a-z_.]{1,80}\.[A-Z]\w+:")
 # A line written by or for a machine: source code, a log, a traceback, a table, JSON.
 _MACHINE = re.compile(
     r"""(?:\t|[ ]{2,})\S | \s*[{}\[\]|<$] | \W?\d{4}-\d\d-\d\d[T ]\d | \W?\d\d:\d\d:\d\d
       | [A-Z][a-z]{2}\ +\d+\ \d\d:\d\d:
       | (?:def|class|import|from|fn|func|function|const|let|var|return|package|\#include)\ [^ ]+
         (?:$|.{0,200}[(=:;{]|\ import)
-      | (?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SELECT|FROM|WHERE|Traceback)\b | [\w.]{0,80}(?:Error|Exception):
+      | (?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL|SELECT|FROM|WHERE|Traceback)\b
       | [\w.\[\]"'-]{1,80}\ ?=\ ?\S | [\w-]{1,40}:$ | @\w | [^;]{0,80};\S[^;]{0,80};\S
-      | [^ ,]{1,80},[^ ] | .{0,200}[;{}]$""",
+      | [^ ,]{1,80},[^ ] | .{0,200}[;{}]$ | """
+    + ERROR.pattern,
     re.VERBOSE,
 )
 _STOP = re.compile(

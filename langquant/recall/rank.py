@@ -32,8 +32,8 @@ _OF_THE_BEST = 0.3
 _ENDS = 600
 #: No room for recalled items holds more than this many of ordinary size. Mere news needs only a few.
 _MOST, _MOST_FOR_A_CHAT = 120, 3
-#: The updater sees this many items for the message and as many for the reply, if they share this weight of words.
-_TOUCHED, _TOUCHING = 5, 0.9
+#: For each text that it is shown the neighbours of, the updater sees this many items that share this weight of words.
+_TOUCHED, _TOUCHING = 5, 0.5
 #: Of a reply, this many characters are compared with the shelf.
 _COMPARED = 8000
 
@@ -69,13 +69,20 @@ def relevance(shelf: Shelf, message: str, encoder: Encoder | None) -> Scores:
 
 
 def touched(shelf: Shelf, exchange: Exchange) -> Iterator[int]:
-    """The ids of the shelved items that share most words with the message, and of the assistant's with the reply."""
+    """The ids of the shelved items that the exchange may outdate, by the words that they share.
+
+    These are the items nearest the message, and the assistant's that are nearest the reply, as its earlier versions
+    would be. If the message corrects the user's nearest item, the assistant's that repeat that one go too.
+    """
     index, places = indexed(shelf, None), _places(shelf)
-    for text, among in ((exchange.user, True), (exchange.assistant, ~index.by_user)):
-        scores, _ = index.by_words(text[:_COMPARED], places != GONE)
-        yield from (
-            shelf.ids[row] for row in _best(scores, (places == SHELVED) & among & (scores >= _TOUCHING), _TOUCHED)
-        )
+    held, shelved = places != GONE, places == SHELVED
+    scores, _ = index.by_words(exchange.user[:_COMPARED], held)
+    rows = _best(scores, shelved & (scores >= _TOUCHING), _TOUCHED)
+    nearest = _best(scores, (shelved | (places == STATE)) & index.by_user & (scores >= _TOUCHING), 1)
+    for text in (exchange.assistant[:_COMPARED], *(shelf.item(row).text for row in nearest)):
+        scores, _ = index.by_words(text, held)
+        rows += _best(scores, shelved & ~index.by_user & (scores >= _TOUCHING), _TOUCHED)
+    return (shelf.ids[row] for row in rows)
 
 
 def closest(shelf: Shelf, text: str, encoder: Encoder | None, limit: int) -> list[tuple[int, float]]:

@@ -35,7 +35,7 @@ _ROLE = cues(r"""
     ^(?:please )?(?:pretend|imagine) (?:that )?(?:you(?:'re| are)|to be)|your role is|^(?:play the role|role-?play)
     ^(?:from now on,? you(?:'re| are)|you(?:'re| are) now|be) (?:an?|my|our)|^you(?:'ll| will) be (?:my|our)
 """)
-_SCENE_ROLE = cues(r"^you(?:'re| are) (?:an?|my|our)")
+_SCENE_ROLE = cues(r"^you(?:'re| are) (?:(?-i:[A-Z])[\w ]{1,40}, )?(?:an?|my|our)")
 _GOAL = cues(r"^(?:my|our|the) (?:\w+ )?(?:goal|aim|objective) (?:\w+ ){0,3}is")
 _SCENE_GOAL = cues(r"""
     ^(?:i|we)(?:'m|'re| am| are) (?:building|designing|writing|planning|developing|creating|making|working on|trying to)

@@ -7,7 +7,7 @@ from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
 from langquant.english.words import content
 from langquant.proposal import Drop, Keep, Proposal, Tools
-from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
+from langquant.state import GUARDED_FIELDS, HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, State
 from langquant.updaters.rules import acceptance, compare
 from langquant.updaters.rules.cues import Cue, cue_of, is_aside
 from langquant.updaters.rules.extract import message, reply
@@ -116,9 +116,9 @@ def _within_capacity(index: Index, found: list[Candidate]) -> list[Candidate]:
     """What the whole budget could not hold goes straight to the shelf, so that a huge message stays cheap."""
     room = index.capacity
 
-    def claim(n: int) -> tuple[bool, float, int]:
+    def claim(n: int) -> tuple[bool, bool, float, int]:
         keep = found[n].keep
-        return keep.field in (*HEADER_FIELDS, *SETTLED_FIELDS), round(keep.value / (len(keep.text) + _LABEL), 3), n
+        return keep.lifetime != 0, keep.field in GUARDED_FIELDS, round(keep.value / (len(keep.text) + _LABEL), 3), n
 
     for place, n in enumerate(sorted((n for n, each in enumerate(found) if each.kept), key=claim, reverse=True)):
         keep = found[n].keep

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from langquant.english import acts, clauses, lexicon, sentences
 from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
+from langquant.english.words import words
 from langquant.proposal import Keep
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS
 from langquant.updaters.rules import compare, fields
@@ -59,11 +60,18 @@ def candidates(index: Index, message: str) -> list[Candidate]:
         if piece.kind == "code":
             found.extend(artifacts.pasted(index, piece))
         else:
-            candidate = _candidate(index, piece, field, found)
+            candidate = _candidate(index, piece, field, found, quoted=_is_quoted(message, piece))
             answers = len(message) <= _BARE_ITEM or (index.was_asked and not piece.start)
             calls = piece.kind == "sentence" and not (field or answers) and _CALLS.fullmatch(piece.text)
             found.append(_passed_over(candidate.keep, doubtful=False) if calls else candidate)
     return found
+
+
+def _is_quoted(message: str, piece: Piece) -> bool:
+    """Whether it is a program's error, or stands in quotation marks from end to end. Neither lays anything down."""
+    before = message[max(piece.start - sentences.MAX_PROSE, 0) : piece.start + 1].rpartition("\n")[2]
+    inside = before.count('"') % 2 and '"' not in piece.text[1:-1]
+    return bool(inside or sentences.ERROR.match(piece.text))
 
 
 def _statements(message: str) -> Iterator[tuple[Piece, str]]:
@@ -142,13 +150,13 @@ def _joined(message: str, first: Piece, last: Piece) -> Piece:
     return Piece(first.start, last.end, message[first.start : last.end])
 
 
-def _candidate(index: Index, piece: Piece, labelled: str, earlier: list[Candidate]) -> Candidate:
+def _candidate(index: Index, piece: Piece, labelled: str, earlier: list[Candidate], *, quoted: bool) -> Candidate:
     text, reading = piece.text, read(piece.text)
     if not labelled and not acts.is_question(text) and (defined := fields.definition(piece)):
         term, meaning = defined
         value = _WEIGHTS["vocabulary"] * max(worth(reading), 1)
         return Candidate(Keep("vocabulary", meaning.text, "user", (meaning.span,), value, term=term), True)
-    field = labelled or fields.field_of(text, reading, index.state.turn)
+    field = labelled or ("facts" if quoted else fields.field_of(text, reading, index.state.turn))
     if field in HEADER_FIELDS:
         field = _header_or_list(index, text, field, earlier)
         return Candidate(Keep(field, text, "user", (piece.span,), _WEIGHTS["constraints"]), True)
@@ -167,7 +175,9 @@ def _candidate(index: Index, piece: Piece, labelled: str, earlier: list[Candidat
     assents = not reading.values and len(reading.words) <= 1 and substance < _RULE_FLOOR and acts.accepts(text)
     says_something = substance >= FLOOR and not (exclaims or assents or _PLEASANTRY.fullmatch(text))
     repeats = reading.words <= known and _is_held(index, reading, field)
-    if (labelled or says_something or not reading.english) and not repeats:
+    # "Neat", in whichever language. After a question, one word is an answer.
+    murmurs = len(words(text)) == 1 and not (reading.values or index.was_asked)
+    if (labelled or ((says_something or not reading.english) and not murmurs)) and not repeats:
         return Candidate(keep, True)
     if repeats:
         return Candidate(keep, False)

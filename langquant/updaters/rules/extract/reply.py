@@ -13,6 +13,7 @@ from langquant.english import acts, clauses, sentences
 from langquant.english.acts import cues
 from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
+from langquant.english.words import words
 from langquant.proposal import Keep
 from langquant.state import Exchange
 from langquant.updaters.rules import compare, passages
@@ -87,7 +88,7 @@ class _Passages:
         for n, passage in enumerate(cut):
             lead = cut[n - 1].text if n and cut[n - 1].text.endswith(":") else ""
             if passage.kind == "code":
-                change = versions.of_code(self.index, passage.text, self.earlier, self.exchange.user)
+                change = versions.of_code(self.index, passage.text, self.earlier, self.exchange.user, lead)
                 yield from self._kept("artifacts", passage, change)
                 yield from artifacts.digest(self.index, Piece(*passage.span, passage.text), "assistant")
             elif passage is not draft and _are_options(passage, self.exchange.user, f"{lead}\n{closing}"):
@@ -153,10 +154,21 @@ def _are_options(passage: Passage, message: str, around: str) -> bool:
 def _is_courtesy(piece: Piece) -> bool:
     """A bare "Yes." or "No." is the answer itself."""
     reading = read(piece.text)
+    if _exclaims(piece) and not reading.has_verb:
+        return True
     answers = reading.negated or piece.text.lower().startswith("yes")
     return (
         not (answers or _has_inner_value(piece)) and reading.english and worth(replace(reading, values=())) < 2 * FLOOR
     )
+
+
+def _exclaims(piece: Piece) -> bool:
+    return piece.text.endswith("!") and not _has_inner_value(piece)
+
+
+def _is_interjection(piece: Piece) -> bool:
+    """In whichever language: "Ha!", "¡Estupendo!"."""
+    return piece.text.endswith("!") and piece.text.strip("¡!").isalpha() and len(words(piece.text)) == 1
 
 
 def _closes(piece: Piece) -> bool:
@@ -177,7 +189,7 @@ def _sentences(index: Index, exchange: Exchange, requests: list[str], told: list
     """The sentences with the most news last, and the others stay for a turn. Mere small talk is not kept at all."""
     whole = [part for piece in sentences.split(exchange.assistant) for part in sentences.sentences(piece)]
     parts = list(map(clauses.trim, whole))
-    news = [_news(index, part, told) for part in parts]
+    news = [0 if len(parts) > 1 and _is_interjection(part) else _news(index, part, told) for part in parts]
     asked = any(acts.is_question(text) or is_wish(text) or read(text).imperative for text in requests)
     if len(parts) == 1 and parts[0].text.rstrip(".!").isalpha() and not asked:
         return []  # An acknowledgement, in whichever language.
@@ -186,6 +198,9 @@ def _sentences(index: Index, exchange: Exchange, requests: list[str], told: list
     passing = any(map(_ASKS_TO_RECALL.search, requests)) or acts.refuses(exchange.assistant) or is_aside(exchange.user)
     room = 0 if passing else _LASTING + index.state.settings.budget // _TOKENS_FOR_ONE_MORE
     best = set(sorted((n for n in range(len(parts)) if news[n] >= _NEWS), key=lambda n: -news[n])[:room])
+    if index.state.settings.recall_room and not passing:
+        # Eviction then loses nothing, so a sentence stays for as long as there is room for it.
+        best |= {n for n, part in enumerate(parts) if news[n] > FLOOR and not _exclaims(part)}
     said_something = any(each > FLOOR for each in news) or any(
         worth(read(it.text)) >= _COURTESY for it in parts if asked
     )

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from rapidfuzz import fuzz
 
 from langquant.english.sentences import FENCE
 from langquant.english.words import share
@@ -33,6 +34,8 @@ _SAME_BLOCK = 0.7
 _SAME_DEFINITION = 0.25
 #: A block with fewer different tokens, such as a command, is no version of another.
 _LEAST_TOKENS = 8
+#: A block of up to this many lines changes those that it is this much like, in per cent, if they are this long.
+_LONGEST_PATCH, _SAME_LINE, _LEAST_LINE = 3, 80, 24
 
 
 class Definition(Struct, frozen=True):
@@ -111,7 +114,11 @@ def is_version(old: Code, new: Code, *, renames: bool) -> bool:
         return bool(new.imports) or not old.rest(old.outermost)
     alike = len(old.tokens()) >= _LEAST_TOKENS and share(old.tokens(), new.tokens()) >= _SAME_BLOCK
     if not before:
-        return alike and share(new.tokens(), old.tokens()) >= _SAME_BLOCK / 2
+        return alike and not after and share(new.tokens(), old.tokens()) >= _SAME_BLOCK / 2
+    # Methods that have become functions are the same file in another style.
+    freed = {it.name for it in old.definitions if it.indent} & {it.name for it in new.outermost if not it.indent}
+    if new.imports and len(freed) > 1:
+        return True
     return alike and (renames or (bool(new.imports) and len(before & after) * 3 >= len(before)))
 
 
@@ -146,6 +153,20 @@ def spliced(old: Code, new: Code, pairs: dict[Definition, Definition]) -> str:
         at = old.imports[0] if old.imports else old.body.start
         edits[range(at, at)] = new.text(imports) + "\n" * (not old.imports)
     return _edited(old, edits)
+
+
+def patched(old: Code, new: Code) -> str | None:
+    """`old` with some of its lines changed, if `new` is only those lines."""
+    lines = [new.lines[n].strip() for n in new.body if new.lines[n].strip()]
+    if new.definitions or not 0 < len(lines) <= _LONGEST_PATCH or len(old.body) <= 2 * len(lines):
+        return None
+    edits = {}
+    for line in lines:
+        like = [n for n in old.body if fuzz.ratio(line, old.lines[n].strip()) >= _SAME_LINE]
+        if len(like) != 1 or len(line) < _LEAST_LINE:
+            return None
+        edits[range(like[0], like[0] + 1)] = " " * _indent(old.lines[like[0]]) + line
+    return _edited(old, edits) if len(edits) == len(lines) else None
 
 
 def without(old: Code, gone: Iterable[Definition]) -> str:

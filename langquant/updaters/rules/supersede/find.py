@@ -131,11 +131,15 @@ def _echoes(index: Index, revision: Revision, told: Reading) -> Iterator[Revisio
                 yield Revision(item, repeated)
     # What the assistant made of the old value goes with it, however long ago that was.
     old = read(revision.item.text)
+    subject = frozenset(filter(is_telling, old.words | old.subject))
     lost = frozenset() if revision.outdated else frozenset(filter(is_rare, old.words - old.subject - told.terms))
     for item, reading in index.sharing(lost.union(value.key for value in revision.outdated)):
         answered = item.sources[0].turn == revision.item.sources[-1].turn
-        if answered and not is_users(item) and item.field not in _KEYED_FIELDS:
-            yield Revision(item, tuple(value for value in reading.values if any(map(value.same, revision.outdated))))
+        repeated = tuple(value for value in reading.values if any(map(value.same, revision.outdated)))
+        # In a later reply, the same figure or name may be of something else, unless the subject comes with it.
+        of_it = repeated and not subject.isdisjoint(reading.terms)
+        if (answered or of_it) and not is_users(item) and item.field not in _KEYED_FIELDS:
+            yield Revision(item, repeated)
     # A literal is exact enough that a remark on it is out of date with it, however long ago it was made.
     literals = [value for value in revision.outdated if value.kind == "literal"]
     for item, reading in index.sharing(frozenset(value.key for value in literals)):

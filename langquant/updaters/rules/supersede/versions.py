@@ -26,6 +26,7 @@ _LEAST_PAIRS = 8
 _RECENT = 3
 
 _RENAMES = cues(r"rename|(?:call|name) (?:it|that|the \w+)")
+_CHANGES = cues(r"change|replace|swap|update|should (?:be|read)|becomes")
 _NAMES_A_PART = cues(r"paragraph|para|sentence|line|opening|ending|intro|middle|bit|part|section|verse|stanza|bullet")
 _PARAGRAPH = re.compile(r"(?:^[ \t>]*[^\s>].*\n?)+", re.MULTILINE)
 
@@ -40,9 +41,10 @@ class Change(Struct, frozen=True):
     remains: tuple[tuple[Item, str], ...] = ()
 
 
-def of_code(index: Index, text: str, earlier: Sequence[Item], message: str) -> Change:
+def of_code(index: Index, text: str, earlier: Sequence[Item], message: str, lead: str = "") -> Change:
+    """`lead` is the line before the block, which says whether a few lines are to replace others or to join them."""
     new, name = _code(text), _file_name(text)
-    whole, partial = [], []
+    whole, partial, patched = [], [], []
     for item in earlier:
         other = _file_name(item.text)
         if not _is_code(item) or (name and other and name != other and not _RENAMES.search(message)):
@@ -56,6 +58,10 @@ def of_code(index: Index, text: str, earlier: Sequence[Item], message: str) -> C
                 partial.append((item, old, pairs))
             else:
                 whole.append(item.id)
+        elif _CHANGES.search(lead) and (merged := code.patched(old, new)):
+            patched.append((item, merged))
+    if len(patched) == 1 and not whole:
+        return Change(host=patched[0])
     if len(partial) == 1 and not whole and not new.rest(new.outermost):
         item, old, pairs = partial[0]
         if len(merged := code.spliced(old, new, pairs)) <= index.largest_item:
