@@ -7,12 +7,10 @@ No file is held during a model call.
 import functools
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant import scaffold, turn
@@ -27,6 +25,8 @@ from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.history import Version, describe
 from langquant.session.lives import lineage
+from langquant.session.reply import Asked as Asked
+from langquant.session.reply import Reply as Reply
 from langquant.session.shelved import Found, found, shelf_at
 from langquant.session.timeline import Notify, Rev, Timeline
 from langquant.session.transcript import Pending as Pending
@@ -47,20 +47,6 @@ if TYPE_CHECKING:
 LONGEST_MESSAGE = 16 * 2**20
 
 INTERRUPTED = "The update was interrupted."
-
-
-class Asked(Struct, frozen=True):
-    """A message that is stored, and the request for its reply."""
-
-    message: MessageRow
-    request: Request
-    #: The ids of the shelved items in the request.
-    recalled: tuple[int, ...]
-    #: By `time.perf_counter`.
-    started: float
-
-    def answered(self, reply: str) -> Pending:
-        return Pending(self.message.exchange, Exchange(self.message.content, reply, self.message.day), self.recalled)
 
 
 class Conversation:
@@ -377,38 +363,6 @@ class Conversation:
             model = self.state.settings.model
             row = transcript.reply_row(message.session, message.exchange, message.version, model, call, asked.recalled)
             self.store.transcript.write([reply] if text or status == "whole" else [], [row])
-
-
-class Reply:
-    """The stream and its finish, for a caller that only shows text.
-
-    If it is `stoppable`, Ctrl-C after some of the text leaves an exchange to take in. The interrupt is still raised.
-    """
-
-    def __init__(self, conversation: Conversation, asked: Asked, *, stoppable: bool = False) -> None:
-        self._conversation, self._asked, self._stoppable = conversation, asked, stoppable
-        #: Set once there is an exchange to take in, and it is stored.
-        self.pending: Pending | None = None
-
-    def pieces(self) -> Generator[str]:
-        """The last character comes only once the reply is stored. Closing this early stores what has come."""
-        conversation, text, shown = self._conversation, "", 0
-        try:
-            with closing(conversation.model.stream(self._asked.request)) as stream:
-                while not isinstance(piece := next(stream), Ending):
-                    text += piece
-                    if (safe := len(text.rstrip()) - 1) > shown:
-                        yield text[shown:safe]
-                        shown = safe
-        except BaseException as error:
-            if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
-                self.pending = conversation.cut_short(self._asked, text)
-            else:
-                conversation.abandon(self._asked, text)
-            raise
-        self.pending = conversation.finish(self._asked, text, piece)
-        if text[shown:]:
-            yield text[shown:]
 
 
 def _checked_id(item_id: object) -> int:

@@ -31,6 +31,15 @@ def test_each_step_stores_its_part(server, store, cli):
     conversation.close()
 
 
+def test_ctrl_c_in_pythons_stream_makes_no_turn(server, store, cli):
+    server.script("Half of it")
+    with LangQuantSession(ollama_url=server.url, store=store, updater=LITERAL) as session:
+        next(stream := session.stream("+Tea"))
+        with pytest.raises(KeyboardInterrupt):
+            stream.throw(KeyboardInterrupt())
+        assert (session.state.turn, [status for _, status in said(cli)]) == (0, ["unanswered", "partial"])
+
+
 def test_ask_stores_a_message_for_a_model_that_is_missing_and_asks_for_it_once(server, cli):
     server.missing.add("absent")
     done = cli("ask", "--model", "absent", "Hello")

@@ -1,0 +1,69 @@
+"""A reply on its way: the request for it, and its stream, which is stored however it ends."""
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import Protocol
+
+from msgspec import Struct
+
+from langquant.models.base import Ending, Model, Request
+from langquant.session.transcript import Pending
+from langquant.state import Exchange
+from langquant_store.records import MessageRow
+
+
+class Asked(Struct, frozen=True):
+    """A message that is stored, and the request for its reply."""
+
+    message: MessageRow
+    request: Request
+    #: The ids of the shelved items in the request.
+    recalled: tuple[int, ...]
+    #: By `time.perf_counter`.
+    started: float
+
+    def answered(self, reply: str) -> Pending:
+        return Pending(self.message.exchange, Exchange(self.message.content, reply, self.message.day), self.recalled)
+
+
+class _Conversation(Protocol):
+    @property
+    def model(self) -> Model: ...
+
+    def finish(self, asked: Asked, text: str, ending: Ending) -> Pending: ...
+
+    def cut_short(self, asked: Asked, text: str) -> Pending: ...
+
+    def abandon(self, asked: Asked, text: str) -> None: ...
+
+
+class Reply:
+    """The stream and its finish, for a caller that only shows text.
+
+    If it is `stoppable`, Ctrl-C after some of the text leaves an exchange to take in. The interrupt is still raised.
+    """
+
+    def __init__(self, conversation: _Conversation, asked: Asked, *, stoppable: bool = False) -> None:
+        self._conversation, self._asked, self._stoppable = conversation, asked, stoppable
+        #: Set once there is an exchange to take in, and it is stored.
+        self.pending: Pending | None = None
+
+    def pieces(self) -> Generator[str]:
+        """The last character comes only once the reply is stored. Closing this early stores what has come."""
+        conversation, text, shown = self._conversation, "", 0
+        try:
+            with closing(conversation.model.stream(self._asked.request)) as stream:
+                while not isinstance(piece := next(stream), Ending):
+                    text += piece
+                    if (safe := len(text.rstrip()) - 1) > shown:
+                        yield text[shown:safe]
+                        shown = safe
+        except BaseException as error:
+            if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
+                self.pending = conversation.cut_short(self._asked, text)
+            else:
+                conversation.abandon(self._asked, text)
+            raise
+        self.pending = conversation.finish(self._asked, text, piece)
+        if text[shown:]:
+            yield text[shown:]
