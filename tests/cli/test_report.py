@@ -89,7 +89,8 @@ def test_the_slider_shows_the_exact_scaffold_of_every_version(session, store, wr
 @pytest.mark.live
 def test_it_shows_the_shelf_at_each_version_and_what_a_turn_recalled(session, written, browser):
     session.observe("The launch is on 3 May.>The launch is on 17 May.\n+The gate code is 4711.", "Noted.")
-    session.observe("\n".join(f"+Crate {number}" for number in range(60)), "Noted.")
+    for start in range(0, 60, 20):
+        session.observe("\n".join(f"+Crate {start + number}" for number in range(20)), "Noted.")
     session.observe("What is the gate code?", "4711.")
     (asked,) = session.log(1)
     shelved = [life for life in session.blame("") if life.place not in ("state", "gone")]
@@ -108,7 +109,7 @@ def test_it_shows_the_shelf_at_each_version_and_what_a_turn_recalled(session, wr
     life = browser.run(
         "lives.choose(lives.shown.findIndex((it) => it.text.includes('4711'))); byId('life').textContent"
     )
-    assert life.endswith("retired in turn 4 (by hand); recalled in turn 4; gone at the end")
+    assert life.endswith("retired in turn 6 (by hand); recalled in turn 6; gone at the end")
     assert browser.complaints == []
 
 

@@ -11,8 +11,8 @@ GATE = "The gate code for the allotment behind the old railway station is 4711"
 QUESTION = "What is the gate code?"
 
 
-def crowd(session, name="Crate"):
-    session.observe("\n".join(f"+{name} {number}" for number in range(40)), "Noted.")
+def crowd(session, name="Crate", items=40):
+    session.observe("\n".join(f"+{name} {number}" for number in range(items)), "Noted.")
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def session(store, fill_store):
             made.observe(f"+{GATE}\n+We leave from the northern ferry terminal on 3 May", "Noted.")
             made.observe("We leave from the northern ferry terminal on 3 May>We sail from the north pier on 17 May", "")
             crowd(made)
-            crowd(made, "Barrel")
+            crowd(made, "Barrel", 12)  # A larger last exchange would take its room from recall.
             assert [life.place for life in made.blame("")[:3]] == ["shelved", "outdated", "shelved"]
 
     fill_store(write)
@@ -147,7 +147,7 @@ def test_restored_items_leave_room_for_the_talk_and_can_be_corrected(session):
 def test_restoring_a_corrected_fact_displaces_the_correction(session, cli):
     result = cli("-c", stdin="/restore 2")
     assert "- [3] facts: We sail from the north pier on 17 May  (retire from the shelf" in result.out
-    assert "Item 2 is back in the state as [84], in the place of [3]." in result.err
+    assert "Item 2 is back in the state as [56], in the place of [3]." in result.err
     assert [life.place for life in session.blame(" May")] == ["gone", "outdated", "state"]
     assert "restored We leave" in cli("log", "-n", "1").out
     session.restore(3)
