@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from langquant import LangQuantSession
-from langquant.errors import LangQuantError, StoreError
+from langquant.errors import LangQuantError, ModelError, StoreError
 from langquant.events import evolve
 from langquant.session.codec import event_of
 from langquant.session.timeline import Timeline
@@ -14,6 +14,11 @@ from langquant_store.store import Store
 from support import Literal
 
 NAME = "talk"
+#: More than a budget of 200 holds, and then questions that need the shelf.
+CRATES = (
+    *(f"I keep {n + 100} jars of jam in Crate{n} at Farm{n}." for n in range(20)),
+    *(f"What is in Crate{n} at Farm{n}?" for n in range(0, 20, 3)),
+)
 
 
 def session_in(store, **settings):
@@ -33,6 +38,15 @@ def history(store, rev):
 
 def states(store, rev):
     return [state for _, _, state in history(store, rev)]
+
+
+def steps(versions):
+    """What each turn of a `history` recalled, showed its updater and changed."""
+    return [(event.recalled, event.related, event.ops) for _, event, _ in versions if event.exchange]
+
+
+def offline(*_):
+    raise ModelError("The hub cannot be reached.", "Go online.")
 
 
 def texts(store, rev):

@@ -5,7 +5,6 @@ import pytest
 
 import live
 from fake_server import FakeServer, Reply
-from langquant.errors import ModelError
 from langquant.scaffold import render
 from langquant.state import Exchange, Settings
 from langquant.tokens import Counter
@@ -13,7 +12,7 @@ from langquant_replay.evaluating.run import evaluate
 from langquant_replay.running.controls import windows
 from langquant_replay.running.retrieval import Retrieval
 from langquant_replay.scoring.intervals import Estimate, pooled
-from replaying import session_in, states
+from replaying import offline, session_in, states
 from support import LITERAL
 
 PROBES = Path(__file__).parents[1] / "data" / "probes.jsonl"
@@ -137,10 +136,7 @@ def test_retrieval_is_the_transcript_while_that_fits_and_then_fills_its_room():
 
 
 def test_recall_by_meaning_is_not_measured_without_its_encoder(cli, tmp_path, monkeypatch):
-    def offline(*_):
-        raise ModelError("The hub cannot be reached.", "Go online.")
-
-    monkeypatch.setattr("langquant.downloads.fetch", offline)
+    monkeypatch.setattr("langquant.models.encoder.MiniLM", offline)
     path = written(tmp_path, case("a", LONG, [], asks=[ASK | {"after": 61}]))
     for condition in ("learned", "retrieval"):
         refused = cli("eval", path, "--updater", condition)

@@ -17,6 +17,7 @@ from langquant_replay.importing.run import import_chat, make_session
 from langquant_store.store import Store
 from langquant_store.transcript import Transcript
 from markers import MODEL_UPDATERS, Watch, caught, marker, markers, plant, respond, statement
+from replaying import CRATES, NAME, history, offline, session_in, steps
 from support import LITERAL
 
 EXPORTS = Path(__file__).parents[1] / "data" / "exports"
@@ -55,6 +56,25 @@ def test_an_import_can_be_read_verified_and_chatted_on(cli, server, store):
     assert "Rule: Use metric units." in server.calls[0].system
     assert "night train" in server.calls[0].system
     assert cli("verify").code == 0
+
+
+def test_an_import_recalls_as_a_chat_does(store, tmp_path):
+    path = written(tmp_path, *((message, "Noted.") for message in CRATES))
+    done = import_chat(path, store=store, session=NAME, updater="learned", budget=200, recall=90)
+    with session_in(None, updater="learned", approx_token_budget=200) as session:
+        session._conversation.choose(recall=90)
+        for message in CRATES:
+            session.observe(message, "Noted.")
+        chatted = history(session._conversation.store, "main")
+    assert steps(history(store, "main")) == steps(chatted)
+    assert any(event.recalled and event.related for _, event, _ in chatted) and done.shelved > done.items
+
+
+def test_an_import_without_the_encoder_says_so(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("langquant.models.encoder.MiniLM", offline)
+    path = written(tmp_path, *((message, "Noted.") for message in CRATES))
+    (warning,) = import_chat(path, store=store, updater="learned", budget=200).warnings
+    assert "words alone" in warning
 
 
 def test_listing_needs_no_session_and_makes_no_store(cli, store):
@@ -157,12 +177,12 @@ def test_one_failed_call_is_made_again(cli, server):
     assert cli("verify").code == 0
 
 
-def check_boundary(folder, updater, budget):
+def check_boundary(folder, updater, budget, recall=None):
     order = ["kept", *random.Random(f"{updater}{budget}").sample(["kept", "passed", "failed"], 3), "kept"]
     exchanges = [(statement(n, kind), f"Thanks for {marker(n, 'original')}!") for n, kind in enumerate(order)]
     starts, watch = [], Watch()
     with FakeServer(respond) as server:
-        store, choices = Store(None, StoreError), {"updater": updater, "budget": budget}
+        store, choices = Store(None, StoreError), {"updater": updater, "budget": budget, "recall": recall}
         path, equipment = written(folder, *exchanges), Equipment(server.endpoints)
         make_session(path, None, store, "s", choices, equipment, lambda *_: starts.append(len(server.calls)))
         equipment.close()
@@ -180,10 +200,12 @@ def check_boundary(folder, updater, budget):
 
 
 @pytest.mark.parametrize("budget", [80, 2000])
-@pytest.mark.parametrize("updater", MODEL_UPDATERS)
-def test_an_earlier_turn_reaches_a_request_only_through_an_event(tmp_path, updater, budget):
-    watch = check_boundary(tmp_path, updater, budget)
-    assert watch.withheld >= ({"raw"} if updater == "select" else {"raw", "passed", "failed"})
+@pytest.mark.parametrize(("updater", "recall"), [*((name, None) for name in MODEL_UPDATERS), ("generate", 0)])
+def test_an_earlier_turn_reaches_a_request_only_through_an_event(tmp_path, updater, recall, budget):
+    watch = check_boundary(tmp_path, updater, budget, recall)
+    # With recall, `generate` shelves what its model passes over.
+    withheld = {("select", None): {"raw"}, ("generate", None): {"raw", "failed"}}
+    assert watch.withheld >= withheld.get((updater, recall), {"raw", "passed", "failed"})
     assert "kept" in watch.carried or budget == 80
 
 

@@ -7,9 +7,10 @@ import pytest
 
 import live
 from fake_server import Reply
+from langquant.recall import Shelf
 from langquant_replay.replaying import work
 from langquant_replay.replaying.run import replay
-from replaying import NAME, STALLING, history, session_in, stalled, states, texts
+from replaying import CRATES, NAME, STALLING, history, offline, session_in, stalled, states, steps, texts
 from support import LITERAL, command, run
 
 SAID = ["The launch is on 3 May.", "Ana lives in Porto.", "Never use Redis.", "The audit is on 21 April."]
@@ -34,6 +35,84 @@ def session(store, server, recorded):
 
 def turns(store, rev):
     return [(row.turn, row.time, event.exchange) for row, event, _ in history(store, rev) if event.exchange]
+
+
+@pytest.fixture
+def crates(store, fill_store):
+    def write():
+        with session_in(store, updater="learned", approx_token_budget=200) as session:
+            for message in CRATES:
+                session.observe(message, "Noted.")
+
+    fill_store(write)
+
+
+def shelved(store, rev):
+    return {it.item.text: it.item.id for it in Shelf(event for _, event, _ in history(store, rev))}
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_replay_recalls_as_the_chat_did_across_batches_and_resumptions(cli, store, crates, monkeypatch, jobs):
+    monkeypatch.setattr("langquant_replay.replaying.run.BATCH_STEPS", 4)
+    for rev in ("turn:22", "main"):
+        cli("checkout", rev)
+        replayed = cli("replay", "--from", "turn:15", "--branch", "b", "--jobs", jobs)
+    assert "the last 5 of 12 turns" in replayed.out
+    made = steps(history(store, "b"))
+    assert made == steps(history(store, "main")) and any(recalled and related for recalled, related, _ in made[22:])
+
+
+def test_recall_can_be_turned_off_for_a_replay(cli, store, crates):
+    cli("replay", "--recall", 0, "--branch", "off")
+    replay(store=store, recall=90, branch="on")
+    assert [states(store, rev)[-1].settings.recall for rev in ("off", "on")] == [0, 90]
+    assert not any(recalled or related for recalled, related, _ in steps(history(store, "off")))
+
+
+def test_a_replay_without_the_encoder_says_so_once(cli, crates, monkeypatch):
+    monkeypatch.setattr("langquant.models.encoder.MiniLM", offline)
+    monkeypatch.setattr("langquant_replay.replaying.run.BATCH_STEPS", 4)
+    assert cli("replay").err.count("words alone") == 1
+
+
+def test_a_regenerated_reply_is_made_with_what_its_message_recalls(cli, store, crates, server):
+    server.responder = lambda call: "Noted."
+    cli("replay", "--regenerate", "--model", "m", "--branch", "b")
+    assert all(f"in Crate{n} at" in call.system for n, call in zip(range(0, 20, 3), server.calls[20:], strict=True))
+    assert any(recalled for recalled, _, _ in steps(history(store, "b")))
+    verdict = cli("verify", "--json").json
+    assert verdict["requests"] == len(CRATES)
+
+
+def test_edits_find_their_items_on_the_shelf_and_in_the_state(cli, store, crates):
+    (dropped, one), (restored, other) = [it for it in shelved(store, "main").items() if it[0] in CRATES[:20]][:2]
+    assert cli("drop", one).code == cli("restore", other).code == 0
+    for made in replay(budgets=[150, 200, 2000], store=store):
+        kept = texts(store, made.branch)
+        assert (made.skipped, kept.count(restored)) == (0, 1)
+        assert dropped not in (*kept, *shelved(store, made.branch))
+    assert states(store, "replay-200")[1:] == states(store, "main")
+    assert replay(["none"], store=store)[0].skipped == 2
+    assert cli("verify").code == 0
+
+
+def test_a_pin_brings_back_what_a_smaller_budget_has_shelved(store, crates):
+    replay(budgets=[2000], store=store, branch="roomy")
+    text = next(it for it in shelved(store, "main") if it in CRATES[:20])
+    with session_in(store, updater=None) as session:
+        session.checkout("roomy")
+        session.pin(session.blame(text)[0].id)
+    (made,) = replay(budgets=[200], store=store, branch="tight")
+    assert (made.skipped, [item.text for item in states(store, "tight")[-1].items if item.pinned]) == (0, [text])
+    assert text not in shelved(store, "tight")
+
+
+def test_another_version_of_the_updater_does_not_finish_a_replay(cli, store, session, monkeypatch):
+    cli("replay", "--updater", LITERAL, "--branch", "b")
+    session.observe("Ben lives in Oslo.", "Noted.")
+    monkeypatch.setattr("support.Literal.version", "2")
+    refused = cli("replay", "--updater", LITERAL, "--branch", "b")
+    assert refused.code == 1 and "begun with version 1" in refused.err and len(turns(store, "b")) == 4
 
 
 def test_a_replay_is_a_new_branch_that_can_be_chatted_on(cli, store, session, server):

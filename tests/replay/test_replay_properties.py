@@ -12,7 +12,7 @@ from langquant.errors import LangQuantError
 from langquant_replay.replaying.run import Replay
 from langquant_replay.running.executor import Executor
 from markers import MODEL_UPDATERS, Watch, caught, marker, plant, respond, statement
-from replaying import history, session_in, states
+from replaying import history, session_in, states, steps
 
 MESSAGES = (
     "The launch is on 3 May.",
@@ -33,6 +33,7 @@ OBSERVE = st.tuples(st.just("observe"), st.sampled_from(MESSAGES), st.sampled_fr
 ACTIONS = st.one_of(
     OBSERVE,
     st.tuples(st.sampled_from(("drop", "pin", "unpin")), st.integers(0, 9)),
+    st.tuples(st.sampled_from(("drop any", "restore any")), st.integers(0, 9)),
     st.tuples(st.just("add"), FIELDS, TEXTS),
     st.tuples(st.sampled_from(("configure", "load", "rewrite")), st.lists(TEXTS, min_size=1, max_size=3)),
     st.tuples(st.just("budget"), st.sampled_from((70, 110, 500))),
@@ -52,16 +53,18 @@ def act(session, folder, action, *arguments):
         session.state.facts[:2] = first
     elif action == "budget":
         session._conversation.choose(budget=first)
+    elif action.endswith(" any"):
+        getattr(session._conversation, action.split()[0])(first % session._conversation.state.next_id)
     elif live := session.blame():
         getattr(session, action)(live[first % len(live)].id)
 
 
-def replayed(session, updater, regenerate=False, hosts=()):
+def replayed(session, updater, regenerate=False, hosts=(), recall=None):
     """Replays a session that is in memory, which is many times quicker than one on disk."""
     conversation = session._conversation
     with Executor(hosts) as executor:
         (made,) = Replay(conversation.store, conversation.timeline, executor, 0, regenerate).run(
-            [updater], [], {}, None
+            [updater], [], {"recall": recall}, None
         )
     return made, conversation.store
 
@@ -78,9 +81,10 @@ def test_replaying_rules_over_rules_gives_the_same_states_version_for_version(tm
         made, store = replayed(session, "rules")
         assert made.skipped == 0
         assert states(store, "rules")[1:] == states(store, "main")
+        assert steps(history(store, "rules")) == steps(history(store, "main"))
 
 
-def check_boundary(updater, regenerate):
+def check_boundary(updater, regenerate, recall=None):
     dice, watch = random.Random(f"{updater}{regenerate}"), Watch()
     said = [f"{dice.choice(MESSAGES)} {statement(*it)}" for it in enumerate(("kept", "passed", "failed", "kept"))]
     replies = [f"Thanks for {marker(number, 'original')}!" for number in range(len(said))]
@@ -89,7 +93,7 @@ def check_boundary(updater, regenerate):
             session.observe(*exchange)
             session.observe(statement(number, "undone"), "")
             session.undo()
-        _, store = replayed(session, updater, regenerate, [server.endpoints])
+        _, store = replayed(session, updater, regenerate, [server.endpoints], recall)
         each = regenerate + (updater in MODEL_UPDATERS)
         assert len(server.calls) == each * len(said)
         turns = [(row, event) for row, event, _ in history(store, updater) if event.exchange]
@@ -103,10 +107,19 @@ def check_boundary(updater, regenerate):
     return watch
 
 
-@pytest.mark.parametrize(("updater", "regenerate"), [("rules", True), *product(MODEL_UPDATERS, [False, True])])
-def test_an_earlier_turn_reaches_a_request_only_through_an_event(updater, regenerate):
-    watch = check_boundary(updater, regenerate)
-    assert watch.withheld >= {"rules": set(), "select": {"raw"}}.get(updater, {"raw", "passed", "failed"})
+@pytest.mark.parametrize(
+    ("updater", "regenerate", "recall"),
+    [
+        ("rules", True, None),
+        *product(MODEL_UPDATERS, [False, True], [None]),
+        *product(["generate"], [False, True], [0]),
+    ],
+)
+def test_an_earlier_turn_reaches_a_request_only_through_an_event(updater, regenerate, recall):
+    watch = check_boundary(updater, regenerate, recall)
+    # With recall, `generate` shelves what its model passes over.
+    withheld = {("rules", None): set(), ("select", None): {"raw"}, ("generate", None): {"raw", "failed"}}
+    assert watch.withheld >= withheld.get((updater, recall), {"raw", "passed", "failed"})
     assert "kept" in watch.carried
 
 

@@ -84,6 +84,8 @@ def _tell(done: "Imported", place: Place) -> None:
     out.say(f"Imported {out.counted(done.turns, 'turn')}{title} ({done.format}) as '{done.session}'.")
     configured = f", configured by {out.counted(done.instructions, 'instruction')}" if done.instructions else ""
     out.say(f"The state holds {out.counted(done.items, 'item')}{configured}.")
+    if done.shelved:
+        out.say(f"The shelf holds {out.counted(done.shelved, 'item')}.")
     if done.skipped:
         out.say("Skipped: ", "; ".join(f"{kind} ({count:,})" for kind, count in done.skipped.items()), ".")
     where = shlex.join(["-s", done.session, *(["--store", place.store] if place.store else [])])

@@ -19,6 +19,9 @@ def replay(
         list[str] | None, Option(metavar="NAME", help="The updater. Repeatable. Default: the session's.")
     ] = None,
     budget: Annotated[list[int] | None, Option(min=1, metavar="N", help="Repeatable. Default: the session's.")] = None,
+    recall: Annotated[
+        int | None, Option(min=0, metavar="N", help="The budget's tokens for recall. Default: the session's.")
+    ] = None,
     state_model: Annotated[str | None, Option(metavar="NAME", help="The model that the updater asks.")] = None,
     start: Annotated[str, Option("--from", metavar="REV", help="Keep this version, and replay what follows.")] = "0",
     branch: Annotated[
@@ -58,7 +61,7 @@ def replay(
     try:
         with workers.executor() as executor:
             job = Replay(store, timeline, executor, start, regenerate)
-            results = job.run(updater or [], budget or [], choices, branch)
+            results = job.run(updater or [], budget or [], choices | {"recall": recall}, branch)
     except KeyboardInterrupt:
         out.notice("Interrupted. What is done is kept, and the same command resumes.")
         raise Exit(130) from None

@@ -21,6 +21,7 @@ from langquant.errors import LangQuantError, ModelError, StoreError
 from langquant.events import Event, evolve
 from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
+from langquant.recall import Recall, Shelf
 from langquant.session import transcript
 from langquant.session.codec import Entry, batch
 from langquant.session.conversation import LONGEST_MESSAGE
@@ -30,7 +31,7 @@ from langquant.state import Exchange, Layout, Settings, State
 from langquant.updaters import load_updater
 from langquant_replay.importing import export, instructions
 from langquant_replay.importing.chat import Chat, Instruction, Turn
-from langquant_replay.running.update import patient_update
+from langquant_replay.running.update import patient_update, words_alone
 from langquant_store.log import new_id
 from langquant_store.records import CallRow, MessageRow, now
 from langquant_store.store import Store
@@ -47,6 +48,7 @@ class Imported(Struct, frozen=True, kw_only=True):
     title: str
     turns: int
     items: int
+    shelved: int
     instructions: int
     skipped: dict[str, int]
     warnings: list[str]
@@ -60,6 +62,7 @@ def import_chat(
     conversation: int | str | None = None,
     updater: str = DEFAULT_UPDATER,
     budget: int | None = None,
+    recall: int | None = None,
     model: str | None = None,
     state_model: str | None = None,
     layout: Layout | None = None,
@@ -77,6 +80,7 @@ def import_chat(
     choices = {
         "updater": updater,
         "budget": budget,
+        "recall": recall,
         "model": model,
         "state_model": state_model,
         "layout": layout,
@@ -111,6 +115,7 @@ def make_session(
         title=title,
         turns=history.state.turn,
         items=len(history.state.items),
+        shelved=sum(1 for _ in history.shelf),
         instructions=len(chat.instructions),
         skipped=dict(chat.skipped.most_common()),
         warnings=history.warnings(),
@@ -139,7 +144,8 @@ class _History:
     """The rows of a session that is not stored yet."""
 
     def __init__(self, settings: Settings, equipment: Equipment) -> None:
-        self.id, self.state = new_id(), State()
+        self.id, self.state, self.shelf = new_id(), State(), Shelf()
+        self._recall = Recall(lambda: self.shelf, equipment.encoder)
         self._counter, self._updater = equipment.counter(settings), load_updater(settings.updater)
         self._equipment = equipment
         self._events: list[Entry] = []
@@ -178,6 +184,8 @@ class _History:
             found.append(f"{len(failed):,} update(s) failed, first in turn {failed[0].turn}: {failed[0].failure}")
         if stood := self._stood_in:
             found.append(f"rules stood in for {len(stood):,} turn(s), first turn {stood[0].turn}: {stood[0].stand_in}")
+        if error := self._equipment.no_encoder:
+            found.append(words_alone(error))
         return found
 
     def _configure(self, given: list[Instruction]) -> None:
@@ -202,8 +210,9 @@ class _History:
         self._add("import", event)
 
     def _update(self, exchange: Exchange) -> turn.Update:
+        consulted = self._recall.for_update(self.state, exchange, self._counter)
         try:
-            return patient_update(self.state, exchange, self._updater, self._counter, self._equipment)
+            return patient_update(self.state, exchange, self._updater, self._counter, self._equipment, consulted)
         except ModelError as error:
             raise ModelError(
                 f"Nothing was imported. {error.message}",
@@ -212,6 +221,7 @@ class _History:
 
     def _add(self, origin: str, event: Event) -> None:
         self.state = evolve(self.state, event)
+        self.shelf.apply(event)
         self._events.append(Entry(origin, event, self._time))
 
 

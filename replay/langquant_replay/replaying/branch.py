@@ -31,19 +31,24 @@ class Earlier(Struct, frozen=True):
     opened: int
     #: The original's version that it has come to.
     done: str
+    #: The version of each updater that made a turn.
+    updaters: Mapping[str, str]
 
 
 def earlier_replay(tail: Sequence[EventRow], request: str) -> Earlier | None:
     """The replay of `request` that the versions `tail` consist of. None if anything else has written there."""
     opening, done = None, ""
-    for row in tail:
-        about = dict(event_of(row).about)
+    updaters = {}
+    for event, version in ((event_of(row), row.version) for row in tail):
+        about = dict(event.about)
         if about.get("request") == request:
-            opening = about, row.version
+            opening = about, version
         if opening is None or "of" not in about or about.get("request", request) != request:
             return None
         done = about["of"]
-    return Earlier(*opening, done) if opening else None
+        if event.updater_version:
+            updaters[event.updater] = event.updater_version
+    return Earlier(*opening, done, updaters) if opening else None
 
 
 class Branch:

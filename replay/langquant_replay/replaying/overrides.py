@@ -26,6 +26,8 @@ class Overrides:
         self._known: dict[tuple[Settings, bool], Settings] = {}
         self._missed: set[str] = set()
         self.models: dict[str, ModelInfo] = {}
+        #: The version of each updater that will make a turn.
+        self.updaters: dict[str, str] = {}
 
     def apply(self, first: Settings, steps: Sequence[Step]) -> tuple[Settings, list[Step]]:
         # Backwards, because settings that no turn is made under must need no model.
@@ -41,7 +43,7 @@ class Overrides:
         if (original, used) not in self._known:
             settings = self._counted(chosen(original, self._choices))
             if used:
-                load_updater(settings.updater)
+                self.updaters[settings.updater] = str(load_updater(settings.updater).version)
                 if self._regenerate:
                     settings, met = meet_chat_model(self._executor, settings)
                     self.models |= met

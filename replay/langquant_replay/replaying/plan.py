@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from langquant.errors import LangQuantError
-from langquant.events import Add, Evict, Ledger, Op, Set
+from langquant.events import Add, Evict, Ledger, Op, Replace, Set
 from langquant.session.codec import event_of
 from langquant.state import Exchange, Item, Settings, State
 from langquant.statefile import Document, document_of
@@ -54,11 +54,14 @@ def steps_after(
     ledger, settings = Ledger(State()), Settings()
     steps: dict[str | int, Step] = {}
     tries: dict[str, EventRow] = {}
+    born: dict[int, Item] = {}
     for row in line:
         event = event_of(row)
         first = tries.setdefault(event.exchange, row)
         ops = tuple(op for op in event.ops if not isinstance(op, Evict))
-        targets = {op.id: ledger.items[op.id] for op in ops if not isinstance(op, Add | Set) and op.id in ledger.items}
+        named = (op.id for op in ops if not isinstance(op, Add | Set))
+        targets = {old: ledger.items.get(old, born[old]) for old in named if old in born}
+        born |= {op.item.id: op.item for op in ops if isinstance(op, Add | Replace)}
         for op in ops:
             ledger.apply(op)
         place = (row.version, row.turn, row.time)

@@ -20,6 +20,7 @@ from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import Event, evolve
 from langquant.models.base import Endpoints, ModelInfo
+from langquant.recall import Shelf
 from langquant.session import transcript
 from langquant.session.codec import event_of, state_at
 from langquant.session.timeline import Rev, Timeline, checked_branch, find_session
@@ -31,6 +32,7 @@ from langquant_replay.replaying.plan import Step, Turn, steps_after
 from langquant_replay.replaying.work import BATCH_STEPS, Batch, Made, Outcome, run_batch
 from langquant_replay.running.executor import Executor, Tally
 from langquant_replay.running.manifest import manifest
+from langquant_replay.running.update import words_alone
 from langquant_store.records import EventRow, Head, now
 from langquant_store.store import Store
 
@@ -56,6 +58,7 @@ def replay(
     *,
     store: PathLike,
     session: str | None = None,
+    recall: int | None = None,
     start: Rev = 0,
     branch: str | None = None,
     state_model: str | None = None,
@@ -66,7 +69,7 @@ def replay(
     jobs: int = 1,
 ) -> list[Replayed]:
     """Replay `session`, by default the last used, with each updater at each budget, as `langquant replay` does."""
-    choices = {"state_model": state_model, "model": model, "seed": seed}
+    choices = {"state_model": state_model, "model": model, "recall": recall, "seed": seed}
     endpoints = [Endpoints(ollama_url=host) for host in hosts]
     with closing(Store(Path(store), StoreError)) as opened, Executor(endpoints, jobs) as executor:
         timeline = Timeline(opened.log, find_session(opened.log, session).name, lambda _: None)
@@ -142,6 +145,7 @@ class Replay:
         about = {"request": request, "source": str(source)} | _provenance(settings.seed, overrides.models)
         if earlier:
             _require_same_weights(name, earlier, about)
+            _require_same_updaters(name, earlier, overrides.updaters)
             self.notify(f"Resuming '{name}' after turn {branch.state.turn}.")
             if (earlier.about["source"], branch.state.settings) == (about["source"], settings):
                 return _Job(branch, source, None, steps)
@@ -186,10 +190,16 @@ class Replay:
             return
         tally = Tally(self.executor.progress, "Replaying", sum(len(job.steps) for job in jobs))
 
-        def batch(job: _Job) -> Batch:
-            return Batch(job.branch.state, job.steps[job.done : job.done + BATCH_STEPS], self.regenerate)
+        told = False
+
+        def batch(job: _Job, shelf: Shelf) -> Batch:
+            return Batch(job.branch.state, shelf, job.steps[job.done : job.done + BATCH_STEPS], self.regenerate)
 
         def commit(index: int, outcome: Outcome) -> Batch | None:
+            nonlocal told
+            if outcome.no_encoder and not told:
+                told = True
+                self.notify(words_alone(outcome.no_encoder))
             job = jobs[index]
             job.branch.commit(outcome.made, outcome.state)
             job.done += len(outcome.made)
@@ -199,9 +209,10 @@ class Replay:
             if outcome.stopped:
                 raise outcome.stopped
             tally.finish(index, len(outcome.made))
-            return batch(job) if job.done < len(job.steps) else None
+            return batch(job, outcome.shelf) if job.done < len(job.steps) else None
 
-        self.executor.run(run_batch, [batch(job) for job in jobs], commit, tally.tick)
+        first = [batch(job, Shelf(map(event_of, self.store.log.line(job.branch.head.row)))) for job in jobs]
+        self.executor.run(run_batch, first, commit, tally.tick)
 
     def _result(self, job: _Job) -> Replayed:
         head = job.branch.head
@@ -248,6 +259,15 @@ def _provenance(seed: int | None, models: dict[str, ModelInfo]) -> dict[str, str
     for name, info in models.items():
         about |= {f"digest of {name}": info.digest, f"server of {name}": info.server}
     return about
+
+
+def _require_same_updaters(branch: str, earlier: Earlier, versions: dict[str, str]) -> None:
+    for name, version in versions.items():
+        if (before := earlier.updaters.get(name, version)) != version:
+            raise LangQuantError(
+                f"'{branch}' was begun with version {before} of `{name}`, and this is version {version}.",
+                "Start again under another `branch=`.",
+            )
 
 
 def _require_same_weights(branch: str, earlier: Earlier, about: dict[str, str]) -> None:

@@ -19,13 +19,18 @@ from langquant.tokens import Counter
 _PULSE = Request(system="Answer in JSON.", prompt="{}", max_tokens=1, temperature=0.0, schema={"type": "object"})
 
 
+def words_alone(error: ModelError) -> str:
+    """What to tell the user of a run that had to do without the encoder, as a chat would."""
+    return f"Recall went by words alone, for lack of its encoder. {error}"
+
+
 def patient_update(
     state: State,
     exchange: Exchange,
     updater: Updater,
     counter: Counter,
     equipment: Equipment,
-    consulted: Consulted = turn.NOTHING,
+    consulted: Consulted,
 ) -> turn.Update:
     """If a call fails on a server that still answers, the turn is tried once more, and then stands as it comes."""
     model = functools.partial(equipment.state_model, state.settings)
