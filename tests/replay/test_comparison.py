@@ -50,6 +50,17 @@ def test_each_value_has_its_fate(session, store, cli):
     assert [note.text for note in empty.only_here] == ["The launch is on 3 May."]
 
 
+def test_a_value_on_the_shelf_is_not_lost(session, store, cli):
+    replayed(cli, LITERAL, "tight", "--budget", 50)
+    found = compare("main", "tight", store=store)
+    main, tight = found.sides
+    assert (main.held, main.shelved, main.lost) == (Share(2, 4), Share(0, 4), Share(2, 4))
+    assert tight.shelved.count == 2 - tight.held.count > 0 and tight.lost == main.lost
+    assert [value.text for value in found.values if value.fates[1].lost] == ["k_77", "3 May"]
+    shown = cli("compare", "main", "tight").out
+    assert "on the shelf instead" in shown and "tight has lost" not in shown
+
+
 def test_the_same_updater_never_diverges(session, store, cli):
     replayed(cli, LITERAL, "again")
     sides = compare("main", "again", store=store).sides
@@ -135,7 +146,7 @@ def test_the_table_and_its_examples(session, cli):
     session.observe("+Ring \x1b[31m Porto", "Noted.")
     replayed(cli, "none", "empty")
     shown = cli("compare", "main", "empty").out
-    assert "Values that empty lacks and another holds" in shown and "from turn 1" in shown
+    assert "Values that empty has lost and another has" in shown and "from turn 1" in shown
     assert "␛[31m" in shown and "\x1b" not in shown
     assert "no version 'nowhere'" in cli("compare", "main", "nowhere").err
 

@@ -67,15 +67,15 @@ def show_comparison(comparison: "Comparison") -> None:
 
 def _show_values(comparison: "Comparison") -> None:
     def holds(value: "Value") -> list[bool]:
-        return [fate.outcome == "held" for fate in value.fates if fate]
+        return [not fate.lost for fate in value.fates if fate]
 
     lost = [value for value in comparison.values if not any(holds(value))]
     disputed = [value for value in comparison.values if any(holds(value))]
     for at, side in enumerate(comparison.sides):
-        own = [(value, fate) for value in disputed if (fate := value.fates[at]) and fate.outcome != "held"]
-        for value, fate in _examples(f"Values that {side.rev} lacks and another holds", own):
+        own = [(value, fate) for value in disputed if (fate := value.fates[at]) and fate.lost]
+        for value, fate in _examples(f"Values that {side.rev} has lost and another has", own):
             _value(value, fate.outcome if fate.turn is None else f"{fate.outcome} in turn {fate.turn}")
-    for value in _examples("Values that none holds", lost):
+    for value in _examples("Values that all have lost", lost):
         _value(value, ", ".join(dict.fromkeys(fate.outcome for fate in value.fates if fate)))
 
 

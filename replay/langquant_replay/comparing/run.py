@@ -13,10 +13,11 @@ from langquant import scaffold
 from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import Add, Evict, Ledger, Pin, Replace, Set, Unpin, fold
+from langquant.recall import Shelf
 from langquant.session import history, transcript
 from langquant.session.codec import event_of
 from langquant.session.timeline import Rev, Timeline, find_session
-from langquant.state import ESTIMATE, Exchange, State
+from langquant.state import ESTIMATE, Exchange, Standing, State
 from langquant_replay.comparing import agreement
 from langquant_replay.comparing.agreement import Line
 from langquant_replay.comparing.stated import Holders, Identity, Stated, stated
@@ -38,6 +39,12 @@ class Fate(Struct, frozen=True):
 
     outcome: str
     turn: int | None = None
+    #: Whether a value that the state lacks is on the shelf, and not as outdated.
+    shelved: bool = False
+
+    @property
+    def lost(self) -> bool:
+        return self.outcome != "held" and not self.shelved
 
 
 class Value(Struct, frozen=True):
@@ -77,7 +84,12 @@ class Side(Struct, frozen=True, kw_only=True):
     updater: str
     budget: int
     items: int
+    recall_room: int
+    shelved_items: int
+    #: The stated values that are in the state, those that are only on the shelf, and the rest.
     held: Share | None
+    shelved: Share | None
+    lost: Share | None
     #: Of the items that an updater wrote.
     supported: Share
     duplicates: tuple[Note, ...]
@@ -146,7 +158,8 @@ def compare_versions(
 
     lines = [every[head] for head in heads]
     states = [fold(State(), (event for _, event in line)) for line in lines]
-    values, edits = _values(lines, said), _edits(lines, list(every.values()), said)
+    shelves = [{it.item.id: it.standing for it in Shelf(event for _, event in line)} for line in lines]
+    values, edits = _values(lines, shelves, said), _edits(lines, list(every.values()), said)
     covers = [Cover([item.full_text for item in state.items]) for state in states]
     prints = [_fingerprints(line) for line in lines]
     sides = []
@@ -165,6 +178,10 @@ def compare_versions(
             budget=state.settings.budget,
             items=len(notes),
             held=_share([fate.outcome == "held" for fate in fates]) if said else None,
+            shelved=_share([fate.shelved for fate in fates]) if said else None,
+            lost=_share([fate.lost for fate in fates]) if said else None,
+            recall_room=state.settings.recall_room,
+            shelved_items=len(shelves[at]),
             supported=_share([source.supported for source in written]),
             duplicates=tuple(notes[place] for place in covers[at].repeats()),
             only_here=tuple(note for note in notes if not any(other.holds(note.text) for other in others)),
@@ -197,14 +214,16 @@ def _path(head: int, rows: Mapping[int, EventRow]) -> list[int]:
     return path[::-1]
 
 
-def _values(lines: Sequence[Line], said: Mapping[str, Exchange]) -> tuple[Value, ...]:
+def _values(
+    lines: Sequence[Line], shelves: Sequence[Mapping[int, Standing]], said: Mapping[str, Exchange]
+) -> tuple[Value, ...]:
     found: dict[Identity, Stated] = {}
     columns = []
-    for line in lines:
+    for line, shelf in zip(lines, shelves, strict=True):
         own = stated((event.turn, said[event.exchange].user) for _, event in line if event.exchange in said)
         lives = history.lives([row for row, _ in line]) if own else []
         holders = Holders([life.text for life in lives])
-        columns.append({key: _fate([lives[at] for at in holders.of(key, it.text)]) for key, it in own.items()})
+        columns.append({key: _fate([lives[at] for at in holders.of(key, it.text)], shelf) for key, it in own.items()})
         found = own | found
     return tuple(
         Value(it.kind, it.text, it.sentence, it.turn, tuple(column.get(key) for column in columns))
@@ -212,13 +231,14 @@ def _values(lines: Sequence[Line], said: Mapping[str, Exchange]) -> tuple[Value,
     )
 
 
-def _fate(holders: Sequence[history.Life]) -> Fate:
+def _fate(holders: Sequence[history.Life], shelf: Mapping[int, Standing]) -> Fate:
     if not holders:
         return Fate("never kept")
     if any(life.removed is None for life in holders):
         return Fate("held")
+    shelved = any(shelf.get(life.id) in ("shelved", "earlier") for life in holders)
     last = max(holders, key=lambda life: (life.removed, life.id))
-    return Fate(str(last.reason), last.removed_turn)
+    return Fate(str(last.reason), last.removed_turn, shelved)
 
 
 def _edits(lines: Sequence[Line], every: Sequence[Line], said: Mapping[str, Exchange]) -> tuple[Edit, ...]:
