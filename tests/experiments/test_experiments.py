@@ -60,8 +60,9 @@ def test_scale_holds_the_budget_and_a_window_forgets_by_age(experiment):
     done = experiment("scale --turns 20 --turns 120 --conversations 2 --budget 300 --json", plot=True)
     rows = table(done, "Compression")
     assert all(0 < row["peak tokens"] <= 300 < row["conversation tokens"] for row in rows)
-    rules, window = (row for row in rows if row["turns"] == 120)
-    assert rules["fidelity"] > window["fidelity"] > 0
+    learned, rules, window = (row for row in rows if row["turns"] == 120)
+    assert min(learned["fidelity"], rules["fidelity"]) > 0.7 > window["fidelity"] > 0
+    assert rules["tokens recalled"] > window["tokens recalled"] == 0
     ages = table(done, "Fidelity")[-1]
     assert ages["<30"] > ages["<100"] == ages["<300"] == 0
     assert has_plot(done)
@@ -119,9 +120,9 @@ def test_transfer_tells_a_poor_builder_from_a_poor_reader(experiment, server):
 
 
 def test_information_gives_the_transcript_only_to_the_direct_test(experiment, server):
-    server.responder = lambda call: Reply([call.system if call.prompt.startswith("What is") else "All right."])
+    server.responder = lambda call: Reply([call.system if call.prompt.startswith(("Which", "Under")) else "All right."])
     done = experiment("information --turns 24 --conversations 1 --budget 80 --json", plot=True)
-    assert all(call.prompt.startswith("What is") for call in server.calls if "The whole chat" in call.system)
+    assert all(call.prompt.startswith(("Which", "Under")) for call in server.calls if "The whole chat" in call.system)
     for row in table(done, "The direct test"):
         assert row["gain"] == pytest.approx(row["with the transcript"] - row["state alone"])
         assert row["gain"] > 0

@@ -2,8 +2,9 @@
 
 import pytest
 
+from langquant.recall.terms import terms
 from langquant_replay.experiments.amplification import battery
-from langquant_replay.experiments.planting import planted
+from langquant_replay.experiments.planting import _ASIDES, planted, revised_late
 from langquant_replay.experiments.scripts import cases, scripts
 from langquant_replay.scoring.fidelity import says
 
@@ -38,6 +39,21 @@ def test_the_generator_plants_revises_and_buries():
     assert any(case.turns[key.turn - 1].user.count(". ") == 2 for key in case.keys)
     for key in case.keys:
         assert [n for n, it in enumerate(case.turns, 1) if key.live[0] in it.user + it.assistant] == [key.turn]
+
+
+def test_a_question_shares_only_the_name_with_its_fact():
+    case = planted(600, seed=3)
+    for key in case.keys:
+        (shared,) = terms(key.question) & terms(case.turns[key.turn - 1].user) - terms(" ".join(_ASIDES))
+        assert sum(shared in terms(other.question) for other in case.keys) == 1
+
+
+def test_some_revisions_are_of_old_facts():
+    case = planted(1000, seed=3)
+    late = revised_late(case)
+    assert 5 < len(late) < sum(bool(key.superseded) for key in case.keys) / 3
+    for key in late:
+        assert any(key.superseded[-1] in it.user for it in case.turns[: key.turn - 299])
 
 
 def test_a_task_is_met_by_its_answer_and_not_by_an_echo_or_a_hedge():

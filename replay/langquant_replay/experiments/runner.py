@@ -66,14 +66,19 @@ class Run:
         self.resumed = 0
 
     def meet(
-        self, updaters: Sequence[str], budgets: Sequence[int], model: str | None, state_model: str | None = None
+        self,
+        updaters: Sequence[str],
+        budgets: Sequence[int],
+        model: str | None,
+        state_model: str | None = None,
+        recall: int = 0,
     ) -> Settings:
         """The settings that the conditions share. Whatever would stop the run is raised here."""
-        choices = msgspec.structs.asdict(self._common) | {"model": model, "state_model": state_model}
+        choices = msgspec.structs.asdict(self._common) | {"model": model, "state_model": state_model, "recall": recall}
         settings, models = prepare(self._executor, updaters, budgets, choices)
         self._models |= models
         versions = {f"the version of {name}": load_updater(name).version for name in updaters if name not in CONTROLS}
-        self._settings |= {"counter": settings.counter, **versions}
+        self._settings |= {"counter": settings.counter, "recall": recall, **versions}
         return settings
 
     def meet_another(self, settings: Settings, model: str) -> Settings:

@@ -1,4 +1,7 @@
-"""Compression and scale: what a hard budget costs as a conversation grows, by the age of the fact."""
+"""Compression and scale: what a hard budget costs as a conversation grows, by the age of the fact.
+
+After the last turn, each fact is asked for through recall, in other words than its own.
+"""
 
 import bisect
 import statistics
@@ -9,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.errors import LangQuantError
+from langquant.settings import default_recall
 from langquant.state import Settings
 from langquant_replay.evaluating import conditions
 from langquant_replay.experiments import planting, plots
@@ -41,10 +45,13 @@ class Size(Struct, frozen=True, array_like=True):
 class Grown(Struct, frozen=True):
     condition: str
     sizes: tuple[Size, ...]
-    #: The largest scaffold of any turn.
+    #: The largest scaffold of any turn or question.
     peak: int
-    #: The final scaffold's score on the facts of each group of `AGES`.
+    #: The score on the facts of each group of `AGES`, and on those that were revised late.
     by_age: tuple[Score, ...]
+    late: Score
+    #: The tokens that all the questions recalled.
+    recalled: int
     failures: int
     scaffold: str
 
@@ -52,13 +59,15 @@ class Grown(Struct, frozen=True):
 def run(run: Run, design: Design) -> Findings:
     if max(design.turns) > planting.MOST_TURNS:
         raise LangQuantError("The generator runs out of names.", f"Give `turns=` at most {planting.MOST_TURNS}.")
-    base = run.meet(design.conditions, [design.budget], None, design.state_model)
+    base = run.meet(design.conditions, [design.budget], None, design.state_model, default_recall(design.budget))
     numbers = range(1, design.conversations + 1)
     cases = [planting.planted(turns, run.seed, number) for turns in design.turns for number in numbers]
     run.begin(design, cases)
     tasks = {f"{name} {it.id}": (it, replace(base, updater=name)) for it in cases for name in design.conditions}
     groups: dict[tuple[int, str], list[Grown]] = {}
-    for grown in run.do("Growing conversations", _grow, tasks, Grown, lambda task: len(task[0].turns)):
+    for grown in run.do(
+        "Growing conversations", _grow, tasks, Grown, lambda task: len(task[0].turns) + len(task[0].keys)
+    ):
         groups.setdefault((grown.sizes[-1].turn, grown.condition), []).append(grown)
     return _findings(groups, design, run.seed)
 
@@ -76,10 +85,16 @@ def _grow(bench: Bench, task: tuple[Case, Settings]) -> Grown:
         if not sizes or turn >= sizes[-1].turn * _STRIDE or turn == last:
             sizes.append(Size(turn, total, memory.tokens))
         bench.tick()
-    by_age = [Score()] * len(AGES)
+    by_age, late, recalled, revised_late = [Score()] * len(AGES), Score(), 0, planting.revised_late(case)
     for key in case.keys:
-        by_age[bisect.bisect_right(AGES, last - key.turn)] += fidelity.score(memory.text, [key])
-    return Grown(settings.updater, tuple(sizes), peak, tuple(by_age), failures, memory.text)
+        text, tokens = memory.sent_with(key.question)
+        score = fidelity.score(text, [key])
+        by_age[bisect.bisect_right(AGES, last - key.turn)] += score
+        if key in revised_late:
+            late += score
+        peak, recalled = max(peak, counter.count(text)), recalled + tokens
+        bench.tick()
+    return Grown(settings.updater, tuple(sizes), peak, tuple(by_age), late, recalled, failures, memory.text)
 
 
 def _row(turns: int, name: str, group: list[Grown], seed: int) -> dict[str, Cell]:
@@ -91,10 +106,12 @@ def _row(turns: int, name: str, group: list[Grown], seed: int) -> dict[str, Cell
         "facts": sum(score.keys for score in scores),
         "conversation tokens": round(said),
         "peak tokens": max(it.peak for it in group),
+        "tokens recalled": round(sum(it.recalled for it in group) / sum(score.keys for score in scores)),
         "compression": pooled([(it.sizes[-1].conversation, it.sizes[-1].scaffold) for it in group], seed),
         "facts kept": round(statistics.mean(score.faithful for score in scores)),
         "fidelity": pooled([(score.faithful, score.keys) for score in scores], seed),
         "stale": pooled([(score.outdated, score.revised) for score in scores], seed),
+        "stale if revised late": pooled([(it.late.outdated, it.late.revised) for it in group], seed),
         "failed updates": sum(it.failures for it in group),
     }
 

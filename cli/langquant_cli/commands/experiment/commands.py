@@ -36,6 +36,7 @@ _SIZES = ("qwen3.5:0.8b", "qwen3.5:2b", DEFAULT_STATE_MODEL, DEFAULT_MODEL)
 _BUDGETS = (48, 64, 96, 128, 192, 256, 384, 512)
 _LENGTHS = (100, 1000, 10_000)
 _COMPARED = ("rules", "window")
+_SCALED = ("learned", *_COMPARED)
 
 experiment = typer.Typer(
     help="Run an experiment on any model: is language enough to hold the state?", no_args_is_help=True
@@ -96,7 +97,9 @@ def continuity(
 def scale(
     setup: Setup,
     workers: Workers,
-    updater: Updaters = None,
+    updater: Annotated[
+        list[str] | None, Option(metavar="NAME", help=_several("An updater or control.", _SCALED))
+    ] = None,
     state_model: StateModel = None,
     budget: Budget = 1000,
     turns: Annotated[list[int] | None, Option(min=1, metavar="N", help=_several("A length.", _LENGTHS))] = None,
@@ -107,7 +110,7 @@ def scale(
     from langquant_replay.experiments import scale
 
     design = scale.Design(
-        conditions=_each(updater, _COMPARED),
+        conditions=_each(updater, _SCALED),
         state_model=state_model,
         budget=budget,
         turns=sorted(_each(turns, _LENGTHS)),

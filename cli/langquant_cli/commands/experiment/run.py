@@ -61,6 +61,8 @@ def conduct(name: str, setup: Setup, workers: Workers, experiment: Callable[["Ru
     show(findings, plot, about if setup.json else None)
     if not setup.json:
         made = header.manifest
+        if not header.settings["recall"] and name != "amplification":
+            out.say("Recall is off: these figures are of the scaffold alone.")
         out.say(f"Results: {path}. Seed {made.seed}.")
         for model, info in made.models.items():
             out.say(f"{model}: {info.digest[:19] or 'no digest'} on {info.server}")
