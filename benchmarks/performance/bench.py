@@ -20,15 +20,17 @@ from langquant.errors import StoreError
 from langquant.events import Event, evolve
 from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
+from langquant.recall import Recall, Shelf
 from langquant.session.conversation import Conversation
+from langquant.settings import default_recall
 from langquant.state import Exchange, Settings, State
 from langquant.tokens import Counter, named_counter
 from langquant.updaters import load_updater
 from langquant_replay.scoring.fidelity import Case
 from langquant_store.store import Store
 
-#: Batched evictions keep a full state between this share of its budget and all of it.
-FULL_SHARE = 0.85
+#: Batched evictions keep a full state above this share of what its budget leaves beside the room for recall.
+FULL_SHARE = 0.75
 
 
 class Sizes(Struct, frozen=True, kw_only=True):
@@ -137,7 +139,9 @@ class Bench:
         return counter
 
     def empty_state(self, budget: int) -> State:
-        return State(settings=Settings(updater="rules", budget=budget, counter=self.counter.name))
+        return State(
+            settings=Settings(updater="rules", budget=budget, recall=default_recall(budget), counter=self.counter.name)
+        )
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -150,7 +154,7 @@ class Bench:
     def new_chat(self, folder: Path) -> Conversation:
         conversation = self.conversation(folder)
         conversation.choose(
-            model=self.model, state_model=self.model, updater="rules", budget=self.sizes.chat_budget, num_ctx=WINDOW
+            model=self.model, state_model=self.model, updater="learned", budget=self.sizes.chat_budget, num_ctx=WINDOW
         )
         conversation.connect()
         return conversation
@@ -161,20 +165,28 @@ class Bench:
                 getattr(self, name).close()
 
 
-def played(state: State, exchanges: Iterator[Exchange], counter: Counter) -> Iterator[tuple[Event, State]]:
-    """The event that `rules` makes of each exchange, and the state after it. Nothing is stored."""
-    rules = load_updater("rules")
+def played(
+    state: State, shelf: Shelf, exchanges: Iterator[Exchange], counter: Counter
+) -> Iterator[tuple[Event, State]]:
+    """The event that `rules` makes of each exchange, and the state after it. `shelf` follows; nothing is stored."""
+    rules, recall = load_updater("rules"), Recall(lambda: shelf, lambda _: None)
     for exchange in exchanges:
-        event = turn.update(state, exchange, rules, counter, turn.ModelTools(counter, _no_model, None)).event
+        tools, consulted = turn.ModelTools(counter, _no_model, None), recall.for_update(state, exchange, counter)
+        event = turn.update(state, exchange, rules, counter, tools, consulted).event
         if event.failure:
             raise RuntimeError(f"The update of turn {event.turn} failed: {event.failure}")
         state = evolve(state, event)
+        shelf.apply(event)
         yield event, state
 
 
+def is_full(tokens: int, budget: int) -> bool:
+    return tokens >= FULL_SHARE * (budget - default_recall(budget))
+
+
 def require_full(tokens: int, budget: int) -> None:
-    if tokens < FULL_SHARE * budget:
-        raise RuntimeError(f"The state is not full: it holds {tokens} of {budget} tokens.")
+    if not is_full(tokens, budget):
+        raise RuntimeError(f"The state is not full: it holds {tokens} tokens at a budget of {budget}.")
 
 
 def forget() -> None:

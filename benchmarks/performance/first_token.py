@@ -6,6 +6,7 @@ Every condition drops the reply after its first text and goes on with the case's
 import contextlib
 import itertools
 import math
+import statistics
 import threading
 import time
 
@@ -33,6 +34,9 @@ class Chat:
         self.versions: list[Version] = []
         #: The state that each message was sent with.
         self.states: list[State] = []
+        #: The tokens that each message recalled, and the ids that the last one did.
+        self.recalled: list[float] = []
+        self._ids: tuple[int, ...] | None = None
         self._update: BackgroundUpdate | None = None
         self._bystanders = set(threading.enumerate())
 
@@ -40,16 +44,21 @@ class Chat:
         """The seconds to the first text of the reply, with the wait for the last turn's update."""
         started = time.perf_counter()
         self.wait()
-        with contextlib.closing(Reply(self.conversation, self.conversation.prepare(message)).pieces()) as reply:
+        asked = self.conversation.prepare(message)
+        with contextlib.closing(Reply(self.conversation, asked).pieces()) as reply:
             next(reply, "")
             seconds = time.perf_counter() - started
         self.states.append(self.conversation.state)
+        self.recalled.append(
+            self.conversation.counter.count(asked.request.system[len(scaffold.render(self.states[-1])) :])
+        )
+        self._ids = asked.recalled
         time.sleep(SETTLE_SECONDS)
         return seconds
 
     def answered(self, exchange: Exchange) -> None:
         """Store the case's reply in place of the model's, and start the update."""
-        timeline, pending = self.conversation.timeline, transcript.Pending(new_id(), exchange)
+        timeline, pending = self.conversation.timeline, transcript.Pending(new_id(), exchange, self._ids)
         rows = transcript.exchange_rows(timeline.id, pending, timeline.head.row.version, now())
         self.conversation.store.transcript.write(rows)
         self._update = BackgroundUpdate(self.conversation, pending, self.versions.append, warm=True)
@@ -71,9 +80,13 @@ class Chat:
                 working.pop().join(min(left, 1))
         return time.perf_counter() - started
 
-    def evictions(self) -> str:
+    def note(self) -> str:
         evicting = sum(any(change.op == "evict" for change in version.changes) for version in self.versions)
-        return f"{evicting} of the {len(self.versions)} turns came after an eviction."
+        return (
+            f"{evicting} of the {len(self.versions)} turns came after an eviction. {sum(map(bool, self.recalled))} "
+            f"recalled something: {statistics.fmean(self.recalled):,.0f} tokens a turn over all, "
+            f"and at most {max(self.recalled):,}."
+        )
 
 
 def back_to_back(bench: Bench) -> list[Result]:
@@ -90,11 +103,10 @@ def back_to_back(bench: Bench) -> list[Result]:
     original = _original(bench, script, before, chat.states)
     server.empty_cache()
     window = _history(bench, script, bench.sizes.chat_budget, range(len(script.measured)))
-    work = f"First token, back-to-back turns, {bench.sizes.chat_budget:,}-token state"
-    return [
-        faster(f"{work} (original)", ours, "the original's scaffold", original, chat.evictions()),
-        faster(f"{work} (window)", ours, "a sliding window", window),
-    ]
+    work = f"First token, back-to-back turns, {bench.sizes.chat_budget:,}-token budget"
+    windowed = faster(f"{work} (window)", ours, "a sliding window", window, chat.note())
+    windowed.samples["tokens recalled"] = chat.recalled
+    return [faster(f"{work} (original)", ours, "the original's scaffold", original), windowed]
 
 
 def resumed(bench: Bench) -> list[Result]:
@@ -108,12 +120,16 @@ def resumed(bench: Bench) -> list[Result]:
         started = time.perf_counter()
         with contextlib.closing(bench.conversation(folder)) as conversation:
             opening = time.perf_counter() - started
-            ours.append(opening + Chat(conversation).enter(first.user))
+            chat = Chat(conversation)
+            ours.append(opening + chat.enter(first.user))
     server.empty_cache()
     cold = [server.first_token([*chat_messages(script.past), _user(first)])]
     warm = _history(bench, script, None, range(1, bench.sizes.transcript_turns + 1))
     peer = f"the transcript, {sum(map(script.tokens, script.past)):,} tokens"
-    note = f"The state held {held:,} tokens. With a warm cache, the transcript takes {spread(warm)}."
+    note = (
+        f"The state held {held:,} tokens, and {chat.recalled[0]:,} were recalled. "
+        f"With a warm cache, the transcript takes {spread(warm)}."
+    )
     result = faster("First token on resuming, cold cache", ours, peer, cold, note)
     result.samples["against, warm"] = warm
     return [result]
@@ -123,7 +139,7 @@ def after_pause(bench: Bench) -> list[Result]:
     script, server = Script(bench), bench.server
     server.empty_cache()
     alone = [server.first_token([_user(exchange)]) for exchange in script.measured]
-    return [_paused(bench, script, updater, alone) for updater in ("rules", "select")]
+    return [_paused(bench, script, updater, alone) for updater in ("learned", "select")]
 
 
 def _paused(bench: Bench, script: Script, updater: str, alone: list[float]) -> Result:
@@ -142,7 +158,7 @@ def _paused(bench: Bench, script: Script, updater: str, alone: list[float]) -> R
     bench.server.require_loaded()
     note = (
         f"The update and the warm-up took {spread(busy)} of the pause, and outlasted it in "
-        f"{sum(seconds >= pause for seconds in busy)} turns. {chat.evictions()}"
+        f"{sum(seconds >= pause for seconds in busy)} turns. {chat.note()}"
     )
     if stood_in := sum(bool(version.stand_in) for version in chat.versions):
         note += f" `rules` stood in for {stood_in} updates."
@@ -153,7 +169,7 @@ def _paused(bench: Bench, script: Script, updater: str, alone: list[float]) -> R
 
 
 def _original(bench: Bench, script: Script, before: State, states: list[State]) -> list[float]:
-    """The original's scaffold of the items that ours held at each turn. No update of its own disturbs its cache."""
+    """The original's scaffold of the items that ours held at each turn, none recalled. No update disturbs its cache."""
 
     def messages(state: State, exchange: Exchange) -> Messages:
         return [{"role": "system", "content": bench.peers.original_scaffold(state)}, _user(exchange)]

@@ -5,12 +5,13 @@ import itertools
 import statistics
 from collections.abc import Iterable
 
-from bench import FULL_SHARE, Bench, played
+from bench import Bench, is_full, played
 from rapidfuzz.distance import Prefix
 from results import Result
 
 from langquant import scaffold
 from langquant.errors import LangQuantError
+from langquant.recall import Shelf
 
 
 def compare(bench: Bench) -> list[Result]:
@@ -19,8 +20,8 @@ def compare(bench: Bench) -> list[Result]:
     by_case = []
     fields: collections.Counter[str] = collections.Counter()
     for case in bench.cases[: bench.sizes.cases]:
-        steps = played(bench.empty_state(case.budget), iter(case.turns), bench.counter)
-        filling = [(event.scaffold.tokens >= FULL_SHARE * case.budget, state) for event, state in steps]
+        steps = played(bench.empty_state(case.budget), Shelf(), iter(case.turns), bench.counter)
+        filling = [(is_full(event.scaffold.tokens, case.budget), state) for event, state in steps]
         full = [state for _, state in itertools.dropwhile(lambda step: not step[0], filling)]
         if shares := _shares(map(scaffold.render, full)):
             ours += shares

@@ -20,6 +20,7 @@ from results import Result, slower
 from langquant import scaffold
 from langquant.decide import budget
 from langquant.events import Add, Event, Evict, Ledger, Op, Stamp
+from langquant.recall import Shelf
 from langquant.session.codec import Entry, batch
 from langquant.state import State
 from langquant_store.log import new_id
@@ -69,9 +70,9 @@ def _long_store(bench: Bench) -> Path:
 
 def _events(bench: Bench, state: State) -> Iterator[Entry]:
     """Each adds the items of one turn of the pattern, and evicts the oldest in a batch when the state overflows."""
-    steps = itertools.islice(played(state, synthetic.exchanges(briefing=0), bench.counter), PATTERN_TURNS)
+    steps = itertools.islice(played(state, Shelf(), synthetic.exchanges(briefing=0), bench.counter), PATTERN_TURNS)
     pattern = [(event, [op.item for op in event.ops if isinstance(op, Add)]) for event, _ in steps]
-    ledger, limit = Ledger(state), state.settings.budget
+    ledger, limit = Ledger(state), state.settings.budget - state.settings.recall_room
     tokens = scaffold.measure(state, bench.counter)
     cost = {it.id: bench.counter.count_line(scaffold.entry(it, "journal")) for _, items in pattern for it in items}
     held: collections.deque[tuple[int, int]] = collections.deque()
@@ -82,7 +83,7 @@ def _events(bench: Bench, state: State) -> Iterator[Entry]:
             held.append((number, cost[item.id]))
             tokens += cost[item.id]
         overflowed = tokens > limit
-        while overflowed and tokens > limit * budget.LOW_WATER:
+        while overflowed and tokens > limit * budget.LOW_WATER_WITH_RECALL:
             number, freed = held.popleft()
             ops.append(Evict(number, "the budget was full, and this was worth the least for its size"))
             tokens -= freed

@@ -72,12 +72,12 @@ def spread(seconds: Sequence[float]) -> str:
 
 
 def faster(work: str, ours: list[float], peer: str, theirs: list[float], note: str = "") -> Result:
-    ratio = statistics.median(theirs) / statistics.median(ours)
+    ratio, of_means = (average(theirs) / average(ours) for average in (statistics.median, statistics.fmean))
     return Result(
         work=work,
         ours=spread(ours),
         against=f"{peer}: {spread(theirs)}",
-        outcome=f"{times(ratio)} as fast",
+        outcome=f"{times(ratio)} as fast by the median, {times(of_means)} by the mean",
         note=f"{_means(ours, theirs)} {note}".strip(),
         samples={"ours": ours, "against": theirs},
     )

@@ -18,6 +18,7 @@ from results import Result, slower, times
 from langquant import turn
 from langquant.models.base import Ending, Endpoints, Model, ModelInfo, Request
 from langquant.models.equipment import Equipment
+from langquant.recall import Shelf
 from langquant.session import transcript
 from langquant.state import Settings, State
 from langquant.statefile import document_of
@@ -64,7 +65,7 @@ class Session:
     """The generated conversation in a store of its own."""
 
     def __init__(self, bench: Bench) -> None:
-        self.folder, self._model = bench.folder(), Instant()
+        self.folder, self._model, self._shelf = bench.folder(), Instant(), Shelf()
         self._exchanges = synthetic.exchanges(briefing=bench.sizes.short // 2)
         self.conversation = bench.conversation(self.folder, InstantEquipment(self._model))
         self.conversation.choose(updater="rules", budget=bench.sizes.store_budget, tokenizer=bench.tokenizer)
@@ -79,7 +80,7 @@ class Session:
             batch = list(itertools.islice(self._exchanges, left))
             messages: list[MessageRow] = []
             calls: list[CallRow] = []
-            steps = played(conversation.state, iter(batch), conversation.counter)
+            steps = played(conversation.state, self._shelf, iter(batch), conversation.counter)
             for exchange, (event, state) in zip(batch, steps, strict=True):
                 pending, version = transcript.Pending(new_id(), exchange), timeline.head.row.version
                 messages += transcript.exchange_rows(timeline.id, pending, version, now())

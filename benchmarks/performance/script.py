@@ -41,12 +41,15 @@ class Script:
         return count(exchange.user) + count(exchange.assistant) + _MARKER_TOKENS
 
     def lead_in(self, folder: Path, exchanges: Sequence[Exchange]) -> Conversation:
-        """A chat on disk that has taken in `exchanges` with `rules`, and whose state is full."""
+        """A chat on disk that has taken in `exchanges`, and whose state is full."""
         forget()
         conversation = self._bench.new_chat(folder)
         for exchange in exchanges:
             conversation.observe(exchange.user, exchange.assistant)
         require_full(scaffold.measure(conversation.state, conversation.counter), self._bench.sizes.chat_budget)
+        conversation.index()
+        if error := conversation.equipment.no_encoder:
+            raise error
         return conversation
 
 

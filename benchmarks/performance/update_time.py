@@ -11,6 +11,7 @@ from peers import same_items
 from results import Result, faster
 from script import Script, allowed
 
+from langquant.recall import Consulted
 from langquant.session.conversation import Conversation
 from langquant.session.transcript import Pending
 from langquant.state import Exchange, State
@@ -20,7 +21,7 @@ from langquant_store.log import new_id
 #: The original gives an update up after this many seconds. Here it is left to finish.
 ORIGINAL_TIMEOUT = 30
 
-Step = tuple[State, Exchange]
+Step = tuple[State, Exchange, Consulted]
 
 
 def compare(bench: Bench) -> list[Result]:
@@ -44,10 +45,11 @@ def _rules(bench: Bench) -> tuple[list[Step], list[float]]:
     """Every step, the first of which only warms caches, and the seconds of the others."""
     script, steps, seconds = Script(bench), [], []
     with contextlib.closing(script.lead_in(bench.folder(), script.past[:-1])) as conversation:
+        conversation.choose(updater="rules")
         for exchange in (script.past[-1], *script.measured):
-            steps.append((conversation.state, exchange))
             pending = Pending(new_id(), exchange)
-            update, took = _timed(conversation, pending, conversation.state)
+            steps.append((conversation.state, exchange, conversation.consult(pending, conversation.state)))
+            update, took = _timed(conversation, *steps[-1])
             conversation.conclude(pending, "observe", update)
             seconds.append(took)
     return steps, seconds[1:]
@@ -60,9 +62,9 @@ def _select(bench: Bench, steps: list[Step]) -> tuple[list[float], int, int]:
     with contextlib.closing(bench.new_chat(bench.folder())) as conversation:
 
         def run(step: Step) -> tuple[Update, float]:
-            state, exchange = step
+            state, exchange, consulted = step
             selecting = replace(state, settings=replace(state.settings, updater="select"))
-            return _timed(conversation, Pending(new_id(), exchange), selecting)
+            return _timed(conversation, selecting, exchange, consulted)
 
         run(steps[0])
         runs = list(map(run, allowed(steps[1:], bench.sizes.allowance / 2)))
@@ -75,7 +77,7 @@ def _original(bench: Bench, steps: list[Step]) -> list[dict[str, Any]]:
     server = bench.server
 
     def run(step: Step, **options: int) -> Any:
-        state, exchange = step
+        state, exchange, _ = step
         return bench.peers.ask(
             "update",
             state=same_items(state),
@@ -94,10 +96,10 @@ def _original(bench: Bench, steps: list[Step]) -> list[dict[str, Any]]:
     return runs
 
 
-def _timed(conversation: Conversation, pending: Pending, state: State) -> tuple[Update, float]:
-    """The updater and `decide`. Like the original's update, this stores nothing."""
-    started = time.perf_counter()
-    update = conversation.propose(pending, state)
+def _timed(conversation: Conversation, state: State, exchange: Exchange, consulted: Consulted) -> tuple[Update, float]:
+    """The updater and `decide`. Like the original's update, this stores and searches nothing."""
+    pending, started = Pending(new_id(), exchange), time.perf_counter()
+    update = conversation.propose(pending, state, consulted)
     seconds = time.perf_counter() - started
     if update.event.failure:
         raise RuntimeError(f"An update failed: {update.event.failure}")
