@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from langquant import Drop, Keep, Proposal
+from langquant.scaffold import recalled_heading
 
 
 @dataclass
@@ -52,6 +53,17 @@ def read_only(folder):
     finally:
         for path in paths:
             path.chmod(0o700 if path.is_dir() else 0o600)
+
+
+def shelve_all(session):
+    """Empties the state onto the shelf, by a budget that holds nothing."""
+    budget, session.approx_token_budget = session.approx_token_budget, 30
+    session.approx_token_budget = budget
+
+
+def recalled(system):
+    """The part of a system text that was recalled, in either layout."""
+    return "".join(system.partition(recalled_heading(layout))[2] for layout in ("journal", "sections"))
 
 
 class Literal:

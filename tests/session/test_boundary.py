@@ -1,6 +1,7 @@
 """The three proofs of docs/boundary.md, each also run against a planted leak. `lint-imports` holds the contracts."""
 
 import itertools
+import json
 import random
 import threading
 from contextlib import ExitStack
@@ -15,9 +16,11 @@ from fake_server import FakeServer
 from langquant import LangQuantSession
 from langquant.errors import ModelError, StoreError
 from langquant.session.background import warm_up
+from langquant.session.conversation import Conversation
 from langquant_store.database import Database, instance, literal
 from langquant_store.store import Store
-from markers import MODEL_UPDATERS, UPDATERS, Watch, caught, marker, plant, respond, statement
+from markers import MODEL_UPDATERS, UPDATERS, Watch, caught, marker, markers, plant, respond, statement
+from support import recalled, shelve_all
 
 SENTENCES = (
     "The launch is on 3 May.",
@@ -44,6 +47,28 @@ def test_the_instance_that_loads_state_cannot_open_the_transcript(store):
     check_structure(store)
 
 
+def check_recall_alone(store, server):
+    with LangQuantSession(store=store, session="s", updater="rules") as session:
+        session.observe("The gate code is kw4471.", "Noted.")
+        shelve_all(session)
+    with LangQuantSession(ollama_url=server.url, store=store, session="s") as session:
+        conversation = session._conversation
+        conversation.store.transcript.database.close()
+        assert "kw4471" in recalled(conversation.request("What is the gate code?").system)
+        assert conversation.store.transcript.database._connection is None, "The transcript was opened."
+
+
+def test_recall_never_opens_the_transcript(store, server):
+    check_recall_alone(store, server)
+
+
+def test_a_recall_that_opens_the_transcript_is_caught(store, server, monkeypatch):
+    honest = Conversation._recalled
+    monkeypatch.setattr(Conversation, "_recalled", lambda self, text: self.messages() and honest(self, text))
+    with pytest.raises(AssertionError, match="The transcript was opened"):
+        check_recall_alone(store, server)
+
+
 def test_an_instance_that_is_not_confined_is_caught(store, monkeypatch):
     monkeypatch.setattr(Database, "_connect", lambda database: vars(database).setdefault("unconfined", instance()))
     with pytest.raises(pytest.fail.Exception, match="DID NOT RAISE"):
@@ -68,9 +93,9 @@ class Twins(ExitStack):
             honest, *others = ([(call.path, call.raw) for call in server.calls] for server in self.servers)
             assert all(other == honest for other in others), "The requests differ."
 
-    def say(self, kind):
+    def say(self, kind, opening=""):
         self.turns += 1
-        self.message = f"{self.dice.choice(SENTENCES)} {statement(self.turns, kind)}"
+        self.message = f"{opening or self.dice.choice(SENTENCES)} {statement(self.turns, kind)}"
         for session, server in zip(self.sessions, self.servers, strict=True):
             start = len(server.calls)
             if kind == "broken":
@@ -84,6 +109,13 @@ class Twins(ExitStack):
         self.say("kept")
         (version,) = self.sessions[0].log(1)
         assert not (version.failure or version.stand_in)
+
+    def recall(self):
+        for session in self.sessions:
+            shelve_all(session)
+        start = len(self.servers[0].calls)
+        self.say("kept", f"Which code is {marker(1, 'kept')}?")
+        assert markers(recalled(self.servers[0].calls[start].system), "kept")
 
     def broken_reply(self):
         self.say("broken")
@@ -126,6 +158,9 @@ class Twins(ExitStack):
                 connection.execute("UPDATE transcript SET content = $1", [text])
                 connection.execute("UPDATE calls SET answer = $1, request_hash = $1", [text])
 
+    def delete_index(self):
+        (self.stores[-1] / "index.sqlite").unlink(missing_ok=True)
+
     def delete_transcript(self):
         (self.stores[-1] / "transcript.duckdb").unlink(missing_ok=True)
 
@@ -134,9 +169,9 @@ class Twins(ExitStack):
 @pytest.mark.parametrize("updater", UPDATERS)
 def test_a_request_holds_only_recorded_markers_and_ignores_the_transcript(tmp_path, updater, layout):
     steps = ["turn", "broken_reply", "failed_update", "undone_turn", "turn_under_none", "edit", "restart", "warm"]
-    steps += ["forge_transcript", "delete_transcript"]
+    steps += ["forge_transcript", "delete_transcript", "delete_index"]
     with Twins([tmp_path / "honest", tmp_path / "tampered"], updater, layout) as twins:
-        twins.run("turn", *twins.dice.sample(steps, len(steps)), "turn", "warm")
+        twins.run("turn", "recall", *twins.dice.sample(steps, len(steps)), "restart", "recall", "warm")
     assert twins.watch.withheld >= {"broken", "undone", "ignored"}
     assert ("raw" in twins.watch.withheld) == (updater in MODEL_UPDATERS)
     # `rules` cannot fail, and stands in when `select` does.
@@ -214,13 +249,16 @@ def check_wire(wire, store):
     bodies.clear()
     session.updater = "select"
     session.chat("The gate code is kw4471.")
+    shelve_all(session)
     resumed = LangQuantSession(**options)
+    start = len(bodies)
     resumed.chat("What is the gate code?")
+    sent = next(json.loads(body) for body in bodies[start:] if "What is the gate code?" in body)
     warm_up(resumed._conversation).join()
     assert not [body for body in bodies if secret in body], f"Leaked: {secret}"
     assert secret not in repr(resumed.log())
     # The control: what an event did record comes round again, so the proxy would have seen the marker too.
-    assert "kw4471" in bodies[-1]
+    assert "kw4471" in recalled(sent["messages"][0]["content"])
     assert any('"format"' in body for body in bodies)
     assert resumed.verify().ok
 

@@ -10,7 +10,7 @@ import pytest
 from fake_server import Reply
 from langquant import LangQuantError, LangQuantSession
 from langquant_store import records
-from support import LITERAL
+from support import LITERAL, recalled, shelve_all
 
 SECRET = "hunter2-Xq9"
 
@@ -190,3 +190,65 @@ def test_a_mask_longer_than_the_text_keeps_the_pins_within_budget():
     assert session.erase(text="acme", dry_run=True).settings == ["model"]
     session.erase(text="Al")
     assert (session.verify().ok, len(session.state.constraints)) == (True, 1)
+
+
+@pytest.fixture
+def shelved(store, server, monkeypatch):
+    """The secret is on the shelf and in the index, and has been recalled for a message that does not hold it."""
+    monkeypatch.setattr(records, "SNAPSHOT_EVERY", 2)
+    server.responder = lambda call: "{}" if call.schema else "Noted."
+    with LangQuantSession(store=store, session="s", updater=LITERAL) as session:
+        for fact in (f"The password is {SECRET}", "Our van: blue"):
+            session.observe(f"+{fact}", "")
+        shelve_all(session)
+    session = LangQuantSession(ollama_url=server.url, store=store, session="s", updater="generate")
+    session.chat("What is the password?")
+    session.chat("Which colour has our van?")
+    return session
+
+
+def test_the_shelf_and_the_index_lose_the_text_with_the_hashes_of_the_requests_that_recalled_it(shelved, store, server):
+    assert [SECRET.encode() in call.raw for call in server.calls] == [True, True, False, False]
+    assert SECRET.encode() in (store / "index.sqlite").read_bytes()
+    shelved.erase(text=SECRET)
+    assert not (store / "index.sqlite").exists()
+    assert rows(store, "transcript", "SELECT request_hash != '' FROM calls") == [(False,), (False,), (True,), (True,)]
+    shelved.chat("What is the password?")
+    assert "The password is ***" in recalled(server.calls[-2].system)
+    assert SECRET.encode() not in all_bytes(store)
+    verdict = shelved.verify()
+    assert (verdict.ok, verdict.requests) == (True, 4)
+
+
+@pytest.mark.parametrize("made_again", [False, True])
+def test_a_process_that_was_open_during_an_erasure_writes_nothing_to_the_index(shelved, store, server, made_again):
+    stale, index = shelved._conversation, store / "index.sqlite"
+    stale.timeline.shelf.index = None
+    with LangQuantSession(ollama_url=server.url, store=store, session="s") as other:
+        other.erase(text=SECRET)
+        if made_again:
+            other.chat("What is the password?")
+    before = made_again and index.read_bytes()
+    stale.index()
+    assert (index.exists() and index.read_bytes()) == before
+
+
+def test_erasing_a_word_of_the_format_brings_nothing_back_to_the_shelf():
+    session = LangQuantSession(updater=LITERAL)
+    session.observe("+The PIN is 1234\n+A hand", "")
+    session.observe("The PIN is 1234>The PIN is 9876", "")
+    session.drop(3)
+    session.erase(text="hand")
+    assert session.sql("FROM shelf") == []
+
+
+def test_a_mask_that_hides_a_recalled_item_is_no_fault(server):
+    session = LangQuantSession(ollama_url=server.url, updater=LITERAL)
+    session.observe("+The gate code is swordfish", "")
+    shelve_all(session)
+    session.observe("+SWORDFISH", "")
+    session.drop(2)
+    session.observe("What is the gate code?", "")
+    assert session.sql("SELECT recalled FROM history")[-1] == {"recalled": [1]}
+    session.erase(text="swordfish")
+    assert (session.sql("FROM shelf"), session.verify().ok) == ([], True)

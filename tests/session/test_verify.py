@@ -1,15 +1,18 @@
 """`verify` against stores that somebody has tampered with."""
 
 import json
+import subprocess
+import sys
 import zlib
 
 import duckdb
 import pytest
-from msgspec.structs import astuple
 
-from langquant import LangQuantSession, turn
+from fake_server import Reply
+from langquant import LangQuantError, LangQuantSession, turn
 from langquant_store import records
 from langquant_store.records import EventRow, chained
+from support import LITERAL, shelve_all
 
 
 @pytest.fixture
@@ -33,10 +36,10 @@ def tamper(store, sql, *parameters, file="state", rechain=False):
         if file == "state":
             connection.execute("DROP TRIGGER events_no_update ON events; DROP TRIGGER events_no_delete ON events")
         connection.execute(sql, parameters)
-        parent = None
+        rows = {None: None}
         for row in connection.execute("FROM events ORDER BY version").fetchall() if rechain else ():
-            parent = chained(row[0], row[1], parent, EventRow(*row))
-            connection.execute("UPDATE events SET hash = ? WHERE version = ?", [astuple(parent)[-1], parent.version])
+            rows[row[1]] = chained(row[0], row[1], rows[row[2]], EventRow(*row))
+            connection.execute("UPDATE events SET hash = ? WHERE version = ?", [rows[row[1]].hash, row[1]])
 
 
 def test_an_honest_store_is_checked_in_full(made, cli):
@@ -72,6 +75,62 @@ def test_tampering_is_found_at_its_first_version(made, store, cli, change, optio
     assert (result.code, problem["version"]) == (1, version)
     assert what in problem["what"]
     assert f"version {version} of 's'" in result.err
+
+
+@pytest.fixture
+def recalling(store, server, fill_store):
+    """Version 8 recalls item 1, and a reply that broke off on it recalls item 2. Another branch has dropped both."""
+
+    def write():
+        session = LangQuantSession(ollama_url=server.url, store=store, session="s", updater=LITERAL)
+        for fact in ("The gate code is 4471", "Our van: blue", "Long words. " * 3000):
+            session.observe(f"+{fact}", "")
+        shelve_all(session)
+        session.updater = "generate"
+        server.script("It is 4471.", "{}", Reply("It is", error="out of memory"))
+        session.chat("What is the gate code?")
+        with pytest.raises(LangQuantError):
+            session.chat("Which colour has our van?")
+        assert ("4471" in server.calls[0].system, "4471" in server.calls[1].prompt) == (True, True)
+        assert "blue" in server.calls[2].system
+        session.checkout(2)
+        session.drop(1)
+        session.drop(2)
+        session.checkout("main")
+        session.add("facts", "Tea")
+
+    fill_store(write)
+
+
+def test_requests_with_recalled_items_are_rebuilt_without_a_search(recalling):
+    program = (
+        "import atexit, sys; from langquant_cli import main\n"
+        "atexit.register(lambda: print({'numpy', 'onnxruntime'} & set(sys.modules))); main(['verify'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == (
+        "OK: 12 versions, 0 snapshots, 3 requests.\nset()\n"
+    )
+
+
+CALLS = "UPDATE calls SET recalled = ? WHERE recalled = [2]"
+
+
+@pytest.mark.parametrize(
+    ("change", "file", "what"),
+    [
+        ((EDIT, '"recalled":[1]', '"recalled":[4]', 8), "state", "item 4, which was not on the shelf"),
+        ((EDIT, '"related":[1]', '"related":[4]', 8), "state", "item 4, which was not on the shelf"),
+        ((EDIT, '"related":[1]', '"related":[2]', 8), "state", "its updater's request"),
+        ((EDIT, '"recalled":[1]', '"recalled":[3]', 8), "state", "over the budget"),
+        ((CALLS, [1]), "transcript", "not its scaffold and one message"),
+        ((CALLS, [3]), "transcript", "over the budget"),
+        ((CALLS, [2, 4]), "transcript", "not on the shelf"),
+    ],
+)
+def test_a_false_record_of_recall_is_found(recalling, store, change, file, what):
+    tamper(store, *change, file=file, rechain=file == "state")
+    (problem,) = LangQuantSession(store=store, session="s").verify().problems
+    assert (problem.version, what in problem.what) == (8, True), problem
 
 
 def test_damage_does_not_lock_the_user_out(made, store, cli):

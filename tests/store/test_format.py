@@ -11,6 +11,7 @@ import msgspec
 import pytest
 
 from langquant import LangQuantSession
+from langquant.recall.indexing import indexed
 from langquant_store.database import FORMAT
 from support import read_only, run, without_privilege
 
@@ -123,3 +124,17 @@ LangQuantSession(store=sys.argv[1], session="garden").verify()
     session = LangQuantSession(store=store, session="garden")
     assert within(expected, contents(session)) == expected
     assert (session.verify().ok, formats(store)) == (True, (FORMAT, FORMAT))
+
+
+def test_the_index_of_an_earlier_release_is_right_or_passed_over(store, server):
+    """If this fails, raise `VERSION` in `session/segments.py` or `recall/index.py`."""
+    unpack("format-2", store)
+
+    def held():
+        shelf = LangQuantSession(store=store, session="garden")._conversation.timeline.shelf
+        index = indexed(shelf, None)
+        return list(shelf), index.hashes.tolist(), index.turns.tolist(), index.by_user.tolist()
+
+    cached = held()
+    (store / "index.sqlite").unlink()
+    assert held() == cached
