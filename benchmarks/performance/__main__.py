@@ -19,6 +19,7 @@ import first_token
 import prefix_share
 import reading
 import scale
+import shelf
 import update_time
 from bench import FULL, QUICK, Bench
 from results import Report, Result, this_machine
@@ -37,6 +38,7 @@ ROWS: dict[str, Callable[[Bench], list[Result]]] = {
     "prefix": prefix_share.compare,
     "scale": scale.compare,
     "read": reading.compare,
+    "shelf": shelf.compare,
     "bulk": bulk.compare,
 }
 

@@ -57,6 +57,8 @@ class Sizes(Struct, frozen=True, kw_only=True):
     long: int
     engine_turns: int
     events: int
+    #: The least number of items on the long shelf.
+    shelved: int
     process_runs: int
     bulk: tuple[int, int]
     bulk_runs: int
@@ -77,6 +79,7 @@ FULL = Sizes(
     long=10_000,
     engine_turns=100,
     events=100_000,
+    shelved=100_000,
     process_runs=15,
     bulk=(1000, 10_000),
     bulk_runs=3,
@@ -97,6 +100,7 @@ QUICK = Sizes(
     long=150,
     engine_turns=20,
     events=1000,
+    shelved=1000,
     process_runs=2,
     bulk=(20, 200),
     bulk_runs=1,

@@ -22,6 +22,7 @@ from langquant.decide import budget
 from langquant.events import Add, Event, Evict, Ledger, Op, Stamp
 from langquant.recall import Shelf
 from langquant.session.codec import Entry, batch
+from langquant.settings import default_recall
 from langquant.state import State
 from langquant_store.log import new_id
 from langquant_store.records import SNAPSHOT_EVERY, Move, now
@@ -31,7 +32,8 @@ PATTERN_TURNS = 200
 
 
 def compare(bench: Bench) -> list[Result]:
-    sizes, store = bench.sizes, _long_store(bench)
+    sizes = bench.sizes
+    store = long_store(bench, sizes.events, "rules", budget=sizes.store_budget)
     # The version just before a snapshot has the most events to fold.
     rev = str(sizes.events // 2 // SNAPSHOT_EVERY * SNAPSHOT_EVERY - 1)
     floor, log, show = [], [], []
@@ -39,7 +41,7 @@ def compare(bench: Bench) -> list[Result]:
         floor.append(stopwatch.python(store, "-c", "import duckdb"))
         log.append(stopwatch.langquant(store, "log", "-n", "20"))
         show.append(stopwatch.langquant(store, "show", rev))
-    require_full(bench.counter.count(show[0].output), sizes.store_budget)
+    require_full(bench.counter.count(show[0].output), sizes.store_budget - default_recall(sizes.store_budget))
     if str(sizes.events) not in log[0].output:
         raise RuntimeError(f"`log` did not list version {sizes.events}.")
     # The first round only brings the files into the system's cache.
@@ -50,10 +52,11 @@ def compare(bench: Bench) -> list[Result]:
     ]
 
 
-def _long_store(bench: Bench) -> Path:
-    folder, count = bench.folder(), bench.sizes.events
+def long_store(bench: Bench, count: int, updater: str, *, budget: int) -> Path:
+    """The folder of a store whose one session has `count` turns."""
+    folder = bench.folder()
     with contextlib.closing(bench.conversation(folder)) as conversation:
-        conversation.choose(updater="rules", budget=bench.sizes.store_budget, tokenizer=bench.tokenizer)
+        conversation.choose(updater=updater, budget=budget, tokenizer=bench.tokenizer)
         conversation.begin()
         log, head = conversation.store.log, conversation.timeline.head
         entries = list(itertools.islice(_events(bench, conversation.state), count))

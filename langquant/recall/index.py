@@ -26,7 +26,7 @@ _K1, _B = 1.2, 0.5
 #: Rarity is judged as if there were this many more items. Among a handful, every word would seem common.
 _PRIOR_ITEMS = 30
 #: Vectors are scored in blocks of this many, which fit in the processor's cache.
-_BLOCK = 1024
+_BLOCK = 256
 
 _COLUMNS = msgspec.msgpack.Decoder(tuple[bytes, bytes, bytes, bytes])
 
