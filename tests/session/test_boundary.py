@@ -54,7 +54,7 @@ def check_recall_alone(store, server):
     with LangQuantSession(ollama_url=server.url, store=store, session="s") as session:
         conversation = session._conversation
         conversation.store.transcript.database.close()
-        assert "kw4471" in recalled(conversation.request("What is the gate code?").system)
+        assert "kw4471" in recalled(conversation.request("What is the gate code?")[0].system)
         assert conversation.store.transcript.database._connection is None, "The transcript was opened."
 
 

@@ -57,7 +57,7 @@ def work(monkeypatch):
 
 
 def answers(session):
-    found = [session._conversation.request(f"What is the {thing} code?").system for thing in THINGS]
+    found = [session.preview(f"What is the {thing} code?") for thing in THINGS]
     assert all(thing in recalled(system) for thing, system in zip(THINGS, found, strict=True))
     return found
 
@@ -77,7 +77,7 @@ def test_another_branch_shares_the_segments_and_vectors_before_the_fork(resume, 
         done.clear()
     session.checkout(8)
     shelve_all(session)
-    assert "code" in recalled(system := session._conversation.request("The gate or the barn code?").system)
+    assert "code" in recalled(system := session.preview("The gate or the barn code?"))
     assert "barn" not in system
     assert (work["folded"], work["encoded"]) == ([7, 8, 14, 15], ["The gate or the barn code?"])
 
@@ -133,7 +133,7 @@ def test_a_read_only_store_recalls_with_or_without_an_index(resume, store, index
         assert (store / "index.sqlite").stat().st_mode & 0o777 == 0o600
     program = (
         "import sys; from langquant import LangQuantSession\n"
-        "print(LangQuantSession(store=sys.argv[1], session='s')._conversation._recalled('What is the shed code?'))"
+        "print(LangQuantSession(store=sys.argv[1], session='s').preview('What is the shed code?'))"
     )
     with read_only(store):
         found = subprocess.check_output([sys.executable, "-c", program, store], preexec_fn=without_privilege)

@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from langquant import LangQuantSession
@@ -26,7 +26,7 @@ def fact(thing, code):
 def requests(session, thing, code):
     """The system texts for messages that do their best to bring `code` back."""
     messages = (fact(thing, code), f"What is the {thing} code?", f"What was the {thing} code before?", f"{code}?")
-    return [session._conversation.request(message).system for message in messages]
+    return [session.preview(message) for message in messages]
 
 
 @st.composite
@@ -58,7 +58,15 @@ def events(draw):
     return made
 
 
+def dropped_in_the_middle():
+    """Three versions of one fact, of which the second is dropped when it is on the shelf already."""
+    first, second, third = (Item(n, "facts", f"v{n}", (Source(1, "user"),), root=1) for n in (1, 2, 3))
+    ops = (Add(first), Replace(1, second), Replace(2, third), Evict(3, "full"), Retire(2, BY_HAND))
+    return [Event(turn=1, scaffold=Stamp("", 0, 2), ops=ops)]
+
+
 @settings(max_examples=15)
+@example([(dropped_in_the_middle(),) * 2] * 4)
 @given(st.lists(st.tuples(events(), events()), min_size=4, max_size=4))
 def test_the_view_and_the_segments_agree_with_the_fold(tmp_path_factory, histories):
     archive = Archive(tmp_path_factory.mktemp("store"), print)
@@ -119,7 +127,7 @@ def test_the_budget_holds_with_the_recalled_items(server, layout, seed):
             f"+{fact(dice.choice(THINGS), number)}{dice.choice([' ', ' 预算', '!']) * dice.randrange(9)}" for _ in "abc"
         )
         session.observe("\n".join(lines), "")
-        system = conversation.request(f"What is the {dice.choice(THINGS)} code?").system
+        system = session.preview(f"What is the {dice.choice(THINGS)} code?")
         assert conversation.counter.count(system) <= budget
         assert conversation.counter.count(recalled(system)) <= conversation.state.settings.recall
         fullest = max(fullest, conversation.counter.count(system) / budget if recalled(system) else 0)
@@ -138,7 +146,7 @@ def test_only_items_of_this_branch_and_session_are_recalled(store, server, monke
             if dice.random() < 0.5:
                 session.checkout(dice.choice(session.log(all=True)).version)
                 session.approx_token_budget = 7000
-            system = session._conversation.request("What is the gate code?").system
+            system = session.preview("What is the gate code?")
             sent, own = (set(re.findall(r"kw\d+x", text)) for text in (system, repr(session.log())))
             assert sent == own
             seen |= set(re.findall(r"kw\d+x", recalled(system)))

@@ -85,11 +85,10 @@ def test_a_session_of_format_1_recalls_nothing_until_told_and_then_all_that_it_e
     session = LangQuantSession(ollama_url=server.url, store=store, session="garden", updater="none")
     evicted = [life for life in session.blame("") if life.reason == "evicted"]
     session.approx_token_budget = 3000
-    conversation = session._conversation
-    assert conversation.state.settings.recall == 0
-    assert {conversation.request(f"{life.text}?").system for life in evicted} == {session.show()}
-    conversation.choose(recall=1000)
-    assert [life.text for life in evicted if life.text not in conversation.request(f"{life.text}?").system] == []
+    assert session.recall == 0
+    assert {session.preview(f"{life.text}?") for life in evicted} == {session.show()}
+    session.recall = 1000
+    assert [life.text for life in evicted if life.text not in session.preview(f"{life.text}?")] == []
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX permissions")
