@@ -86,7 +86,7 @@ def _events(bench: Bench, state: State) -> Iterator[Entry]:
             held.append((number, cost[item.id]))
             tokens += cost[item.id]
         overflowed = tokens > limit
-        while overflowed and tokens > limit * budget.LOW_WATER_WITH_RECALL:
+        while overflowed and tokens > limit * (1 - budget.WITH_RECALL.batch):
             number, freed = held.popleft()
             ops.append(Evict(number, "the budget was full, and this was worth the least for its size"))
             tokens -= freed

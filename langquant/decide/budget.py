@@ -6,6 +6,7 @@ passed over, and costs the others nothing.
 
 from collections.abc import Iterable
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant.decide.draft import Draft
@@ -15,26 +16,33 @@ from langquant.scaffold import entry, measure
 from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Item, State
 from langquant.tokens import Counter
 
-#: A turn that overflows evicts down to this share of the state's room. An eviction breaks the server's prefix cache,
-#: so one batch is much cheaper than one item a turn. With recall, what goes can come back, so the batch is larger.
-LOW_WATER, LOW_WATER_WITH_RECALL = 0.9, 0.85
-#: With recall, a batch is chosen among this many times its size of the least valuable items, from the scaffold's end.
-CHOICE = 2.5
-#: With recall, no batch follows an exchange that is larger than this share of it.
+
+class Policy(Struct, frozen=True):
+    #: The share of the room that a turn which overflows frees beyond its need. An eviction breaks the server's prefix
+    #: cache, so one batch is much cheaper than one item a turn.
+    batch: float
+    #: The share of the room that the last exchange may hold, since the next message can refer to any part of it.
+    last: float
+    #: The share of the room that the assistant's items may hold ahead of any of the user's, however much it rambles.
+    assistant: float
+    #: Every item counts as this many tokens longer. A scrap is cheap to recall, and a large item is not.
+    padding: int
+
+
+#: With recall, what is evicted can come back, so the state gives more of its room to the work at hand.
+WITHOUT_RECALL, WITH_RECALL = Policy(0.1, 0.35, 0.4, 0), Policy(0.15, 0.7, 0.6, 15)
+#: The share of recall's room that a long last exchange may take. The next message may need the shelf as well.
+LENT = 0.7
+#: With recall, no batch follows an exchange that is over this share of one. The next would fill the room at once.
 WORTH_A_BATCH = 0.75
-#: The share of the room that the last exchange may hold, since the next message can refer to any part of it.
-LAST_SHARE, LAST_SHARE_WITH_RECALL = 0.35, 0.7
+#: With recall, victims are chosen from the scaffold's end, among this many times their size of the least valuable
+#: items. The items of the last few turns are spared that, because "that list" cannot be searched for.
+CHOICE, RECENT_TURNS = 2.5, 2
 #: The share of the room that the user's best other items hold ahead of decisions and constraints, so that a flood
 #: of those cannot keep every new fact out.
 UNSETTLED_SHARE = 0.2
-#: The share of the room that the assistant's items may hold ahead of any of the user's, however much it rambles.
-ASSISTANT_SHARE, ASSISTANT_SHARE_WITH_RECALL = 0.4, 0.6
-#: With recall, every item counts as this many tokens longer. A scrap is cheap to recall, and a large item is not.
-LOOKUP_COST = 15
 #: An item is worth more in the turn of its birth and the next, when the talk is most likely to need it.
 FRESH_TURNS, FRESH_WORTH = 2, 1.5
-#: With recall, the items of this many turns go only by their worth. "That list" cannot be searched for.
-RECENT_TURNS = 2
 #: The age in turns at which an item is worth half, so that a full state still takes in what is new.
 HALF_WORTH_AGE = 1000
 #: The same for what the assistant made, and for what it only said. Talk moves on from both much sooner.
@@ -66,10 +74,10 @@ def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
     cost = {item.id: _cost(item, state, counter) for item in state.items if _evictable(item)}
     fixed = measure(replace(state, items=tuple(it for it in state.items if it.id not in cost)), counter)
     last = [item for item in state.items if item.id in cost and not _age(item, state)]
-    share = int(max(limit - fixed, 0) * (LAST_SHARE_WITH_RECALL if settings.recall_room else LAST_SHARE))
+    share = int(max(limit - fixed, 0) * _policy(state).last)
     # Pins, and a last exchange that is over its share, take their room from recall.
     borrowed = max(sum(cost[item.id] for item in last) - share, 0)
-    borrowed = min(borrowed, settings.budget - max(limit, fixed))
+    borrowed = min(borrowed, int((settings.budget - max(limit, fixed)) * LENT))
     limit = max(limit, min(fixed, settings.budget)) + max(borrowed, 0)
     if measure(state, counter) <= limit:
         return
@@ -78,9 +86,7 @@ def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
     line, safe = _line(state, cost, room, at_hand)
     victims = _passed_over(line, cost, room)
     if batch and any(_age(item, state) > 0 for item in victims):
-        low = LOW_WATER_WITH_RECALL if settings.recall_room else LOW_WATER
-        spare = min(int(limit * (1 - low)), room // 4)
-        # If the next exchange would fill what a batch frees, the batch saves no time and only costs items.
+        spare = min(int(limit * _policy(state).batch), room // 4)
         if not settings.recall_room or sum(cost[item.id] for item in last) < spare * WORTH_A_BATCH:
             victims = _batch(line, victims, cost, room - spare, {item.id for item in at_hand})
         if settings.recall_room:
@@ -93,6 +99,10 @@ def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
             if measure(draft.state(), counter) <= limit:
                 return
             draft.apply(Evict(item.id, _reason(item, cost[item.id], room)))
+
+
+def _policy(state: State) -> Policy:
+    return WITH_RECALL if state.settings.recall_room else WITHOUT_RECALL
 
 
 def _end_first(last: list[Item]) -> list[Item]:
@@ -127,28 +137,23 @@ def _until(line: Iterable[Item], cost: dict[int, int], tokens: int) -> list[Item
 
 def _line(state: State, cost: dict[int, int], room: int, last: list[Item]) -> tuple[list[Item], int]:
     """The evictable items, the one with the best claim to stay first; and how many are ahead by right, not by worth."""
-    bulk = LOOKUP_COST if state.settings.recall_room else 0
+    policy = _policy(state)
     ranks = {field.name: field.rank for field in state.settings.fields}
 
     def claim(item: Item) -> tuple[int, float, int]:
         age = _age(item, state)
         worth = item.value * (FRESH_WORTH if age < FRESH_TURNS else 1) / (1 + age / _half_worth_age(item))
-        return ranks.get(item.field, 1), worth / (cost[item.id] + bulk), item.id
+        return ranks.get(item.field, 1), worth / (cost[item.id] + policy.padding), item.id
 
     ranked = sorted((item for item in state.items if item.id in cost), key=claim, reverse=True)
     settled = [item for item in ranked if item.field in SETTLED_FIELDS]
     others = [item for item in ranked if item.field not in SETTLED_FIELDS]
     users = [item for item in others if item.sources[-1].speaker != "assistant"]
     assistants = [item for item in others if item.sources[-1].speaker == "assistant" and item not in last]
-    surplus = {
-        item.id
-        for item in _passed_over(
-            assistants, cost, int(room * (ASSISTANT_SHARE_WITH_RECALL if bulk else ASSISTANT_SHARE))
-        )
-    }
+    surplus = {item.id for item in _passed_over(assistants, cost, int(room * policy.assistant))}
     groups = (
         _taken(users, cost, int(room * UNSETTLED_SHARE)),
-        _taken(last, cost, int(room * LAST_SHARE)) if state.settings.recall_room else (),
+        _taken(last, cost, int(room * WITHOUT_RECALL.last)) if state.settings.recall_room else (),
         settled,
         last,
     )

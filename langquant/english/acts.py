@@ -119,7 +119,8 @@ _ABOUT_THE_TALK = cues(r"""
 """)
 _THE_PAST = cues(r"""
     earlier|before(?=\W*$| (?:i|we|you|it|that|the) )|previous(?:ly)?|original(?:ly)?|initial(?:ly)?|former(?:ly)?
-    at first|used to|old(?:er)?|revert|(?:go|going|put|change|switch|roll|bring) (?:\w+ ){0,3}back|undo
+    at first|used to|(?<!how )(?<!years )(?<!year-)old(?:er)?
+    revert|(?:go|going|put|change|switch|roll|bring) (?:\w+ ){0,3}back|undo
     first (?:\w+ )?(?:version|draft|attempt|try|time)|(?:my|your|the) first|chang(?:e|ed) (?:\w+ )?from
 """)
 

@@ -22,8 +22,10 @@ _LEAST_WEIGHT, _MOST_WEIGHT = 1.5, 4.0
 #: An answer seldom repeats its question, so an item gains a share of the best score around it: of the message that it
 #: answers, of any other neighbour, and of its own message or reply.
 _ANSWER, _NEXT, _BESIDE = 0.7, 0.35, 0.6
-#: The score that an item needs, with the encoder and without.
-_FLOORS = {True: 0.25, False: 0.05}
+#: The score that an item needs, with the encoder and without. One of them must reach it by itself.
+_FLOORS = {True: 0.3, False: 0.05}
+#: `search` shows weaker matches than recall would send.
+_LEAST_LIKE = 0.25
 #: A message that only chats recalls an item if it stands out by this much from the item in this place.
 _STANDS_OUT, _CROWD = {True: 0.2, False: 0.12}, 12
 #: It also needs this share of the best score, in the state or on the shelf.
@@ -49,7 +51,7 @@ def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]
     if chats := acts.only_chats(text):
         crowd = float(np.partition(own, -_CROWD)[-_CROWD]) if len(own) > _CROWD else 0.0
         floor = max(floor, crowd) + _STANDS_OUT[encoder is not None]
-    if not terms(text) - _SMALL_TALK or own.max() < floor:
+    if not terms(text) - _SMALL_TALK or own[places > STATE].max() < floor:
         return iter(())
     scores = own if chats else _with_context(index, own)
     floor = max(floor, _OF_THE_BEST * float(scores.max()))
@@ -89,7 +91,7 @@ def closest(shelf: Shelf, text: str, encoder: Encoder | None, limit: int) -> lis
     """The rows and scores of the items that are most like `text`."""
     places = _places(shelf)
     scores = _scores(indexed(shelf, encoder), text, places, encoder)
-    floor = _FLOORS[True] if encoder else 0
+    floor = _LEAST_LIKE if encoder else 0
     rows = (row for row in _best(scores, scores > floor, len(scores)) if shelf.place(row) != "gone")
     return [(row, round(float(scores[row]), 3)) for row in itertools.islice(rows, limit)]
 

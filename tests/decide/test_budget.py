@@ -58,8 +58,8 @@ def test_a_users_field_goes_by_its_rank():
 
 
 def test_a_batch_leaves_room_and_a_hand_edit_does_not():
-    assert measure(fitted(many(40), batch=True).state(), ESTIMATOR) <= 300 * budget.LOW_WATER + 1
-    assert measure(fitted(many(40)).state(), ESTIMATOR) > 300 * budget.LOW_WATER + 1
+    assert measure(fitted(many(40), batch=True).state(), ESTIMATOR) <= 300 * (1 - budget.WITHOUT_RECALL.batch) + 1
+    assert measure(fitted(many(40)).state(), ESTIMATOR) > 300 * (1 - budget.WITHOUT_RECALL.batch) + 1
 
 
 @pytest.mark.parametrize("field", ["facts", "constraints"])

@@ -99,7 +99,7 @@ def _consider(index: Index, exchange: Exchange) -> tuple[list[Candidate], list[D
             stated[n] = Candidate(keep, True)
             accepted.extend(part for part in parts if part.replaces or not acts.refuses(exchange.assistant))
     if not any(drop.spans for drop in drops):
-        stated = _with_question(stated, replied, exchange.user)
+        stated = _with_question(index, stated, replied, exchange.user)
     else:
         replied = _without_echoes(index, replied, drops)
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
@@ -128,12 +128,14 @@ def _within_capacity(index: Index, found: list[Candidate]) -> list[Candidate]:
     return found
 
 
-def _with_question(stated: list[Candidate], replied: list[Candidate], message: str) -> list[Candidate]:
+def _with_question(index: Index, stated: list[Candidate], replied: list[Candidate], message: str) -> list[Candidate]:
     """A reply needs what it answers, even a bare "why?". The question lasts if the answer does not say its subject."""
     answer = [each.keep for each in replied if each.kept]
     if answer and not any(each.kept for each in stated):
         return [Candidate(replace(it.keep, field="facts", value=0, lifetime=1), True) for it in stated[-_BARE_CHOICE:]]
-    said = frozenset().union(*(content(keep.text) for keep in answer if keep.lifetime is None))
+    # Without recall, the room that a question took would cost an item for good.
+    lasting = (keep for keep in answer if keep.lifetime is None and index.state.settings.recall_room)
+    said = frozenset().union(*(content(keep.text) for keep in lasting))
 
     def revised(each: Candidate) -> Candidate:
         keep = each.keep
