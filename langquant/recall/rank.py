@@ -54,7 +54,7 @@ def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]
     if not terms(text) - _SMALL_TALK or own[places > STATE].max() < floor:
         return iter(())
     scores = own if chats else _with_context(index, own)
-    floor = max(floor, _OF_THE_BEST * float(scores.max()))
+    floor = max(floor * chats, _OF_THE_BEST * float(scores.max()))
     past = acts.asks_about_the_past(text)
     wanted = (scores >= floor) & (places > STATE) & ((places != OUTDATED) | past)
     current = float(own[(places == STATE) | (places == SHELVED)].max(initial=0))
