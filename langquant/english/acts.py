@@ -96,6 +96,11 @@ _WITHDRAWAL = cues(rf"""
     (?:is|are|'s) (?:now )?(?:off|cancell?ed|obsolete|void|lifted|dropped|allowed|fine now|ok now|okay now)|after all
     (?:can|may) (?:now|stop)|stop \w+ing
 """)
+_FORGETTING = cues(r"""
+    ^(?:please |let's |you can |can you |actually,? )?(?:forget|drop|scrap|scratch|disregard|ignore|lift|cancel)
+    ^(?:actually,? )?never ?mind
+    no longer (?:appl(?:y|ies)|holds?|matters?|needed)|(?:doesn't|does not|don't) (?:apply|matter) any ?more
+""")
 _REVISION = cues(r"""
     instead|rather than|actually|correction|on second thoughts?|from now on|after all|no longer|i meant?
     make (?:it|that)
@@ -185,6 +190,11 @@ def backs_down(text: str) -> bool:
 def withdraws(text: str) -> bool:
     """The text takes something back: "forget the tabs rule", "that no longer applies"."""
     return bool(_WITHDRAWAL.search(text))
+
+
+def forgets(text: str) -> bool:
+    """A sentence of the text says outright that something is to be forgotten: "forget the gate code"."""
+    return any(_FORGETTING.search(told) for told in _told(text))
 
 
 def revises(text: str) -> bool:

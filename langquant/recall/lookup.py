@@ -17,6 +17,9 @@ from langquant.tokens import Counter
 if TYPE_CHECKING:
     from langquant.models.encoder import Encoder
 
+#: A request to forget is looked for in this many characters of a message.
+_OPENING = 2000
+
 
 class Consulted(Struct, frozen=True):
     """The shelf's part in one update: the ids that the message was sent with, and the items that the updater sees."""
@@ -58,16 +61,21 @@ class Recall:
     ) -> Consulted:
         """`recalled` are the ids that the message was sent with. For an exchange made elsewhere, they are found now.
 
-        The updater also sees what the exchange may have outdated, even if there was no room to send it.
+        The updater also sees what the exchange may have outdated, even if there was no room to send it. A request to
+        forget reaches the shelf even without recall, which may be turned on later; but `generate` then stays pure.
         """
-        if not state.settings.recall_room or not (shelf := self._shelf()):
+        from langquant.english import acts  # Reading commands load this module, and need no English.
+
+        settings, forgets = state.settings, acts.forgets(exchange.user[:_OPENING])
+        wanted = settings.recall_room or (forgets and not settings.updater.startswith("generate"))
+        if not wanted or not (shelf := self._shelf()):
             return Consulted(recalled or ())
         from langquant.recall import rank
 
         if recalled is None:
             recalled = tuple(it.item.id for it in self.for_message(state, exchange.user, counter))
         at_stake = (old for item in state.items if item.waiting for old in item.waiting.replaces)
-        found = shelf.get(sorted({*recalled, *at_stake, *rank.touched(shelf, exchange)}))
+        found = shelf.get(sorted({*recalled, *at_stake, *rank.touched(shelf, exchange, forgets=forgets)}))
         return Consulted(recalled, tuple(it.item for it in found if it.standing == "shelved" and not it.item.waiting))
 
     def search(self, state: State, text: str, limit: int) -> list[tuple[Item, Place, float]]:

@@ -36,6 +36,7 @@ _ENDS = 600
 _MOST, _MOST_FOR_A_CHAT = 120, 3
 #: For each text that it is shown the neighbours of, the updater sees this many items that share this weight of words.
 _TOUCHED, _TOUCHING = 5, 0.5
+_MOST_FORGOTTEN = 500
 #: Of a reply, this many characters are compared with the shelf.
 _COMPARED = 8000
 
@@ -70,7 +71,7 @@ def relevance(shelf: Shelf, message: str, encoder: Encoder | None) -> Scores:
     return _with_context(index, _scores(index, _sought(message), _places(shelf), encoder))
 
 
-def touched(shelf: Shelf, exchange: Exchange) -> Iterator[int]:
+def touched(shelf: Shelf, exchange: Exchange, *, forgets: bool) -> Iterator[int]:
     """The ids of the shelved items that the exchange may outdate, by the words that they share.
 
     These are the items nearest the message, and the assistant's that are nearest the reply, as its earlier versions
@@ -79,11 +80,13 @@ def touched(shelf: Shelf, exchange: Exchange) -> Iterator[int]:
     index, places = indexed(shelf, None), _places(shelf)
     held, shelved = places != GONE, places == SHELVED
     scores, _ = index.by_words(exchange.user[:_COMPARED], held)
-    rows = _best(scores, shelved & (scores >= _TOUCHING), _TOUCHED)
-    nearest = _best(scores, (shelved | (places == STATE)) & index.by_user & (scores >= _TOUCHING), 1)
+    # What is to be forgotten may be said in many items, and then its words are not rare.
+    least, most = (_TOUCHING / 10, _MOST_FORGOTTEN) if forgets else (_TOUCHING, _TOUCHED)
+    rows = _best(scores, shelved & (scores >= least), most)
+    nearest = _best(scores, (shelved | (places == STATE)) & index.by_user & (scores >= least), 1)
     for text in (exchange.assistant[:_COMPARED], *(shelf.item(row).text for row in nearest)):
         scores, _ = index.by_words(text, held)
-        rows += _best(scores, shelved & ~index.by_user & (scores >= _TOUCHING), _TOUCHED)
+        rows += _best(scores, shelved & ~index.by_user & (scores >= least), most)
     return (shelf.ids[row] for row in rows)
 
 

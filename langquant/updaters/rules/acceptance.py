@@ -58,10 +58,6 @@ _DECLINES = cues(r"^\W*(?:no,? thank(?:s| you)|not (?:that|this) one|not interes
 _RESERVES = cues(r"but|^no|except")
 _TAKES_ALL = cues(r"plan|steps|go ahead|all|those|them|do (?:it|that)")
 _OFFERS_ALL = cues(r"go ahead|proceed|(?:this|that|the) plan|these steps")
-_FORGETS = cues(r"""
-    ^(?:please |let's |you can |actually,? )?(?:forget|drop|scrap|scratch|disregard|ignore|lift|cancel|never ?mind)
-    no longer (?:appl(?:y|ies)|holds?|matters?|needed)|(?:doesn't|does not|don't) (?:apply|matter) any ?more
-""")
 _FORGETS_LAST = cues(r"(?:forget|scratch|scrap|disregard|ignore) (?:that|what i (?:just )?said)\W*$")
 #: Words about remembering, as opposed to what was remembered.
 _ABOUT_MEMORY = lexicon.lemmas(
@@ -89,12 +85,16 @@ def answers(index: Index, message: str) -> list[Keep | Drop]:
 
 def withdrawn(index: Index, piece: Piece) -> list[Drop]:
     """The items that a sentence such as "forget the tabs rule" takes back."""
-    if not _FORGETS.search(piece.text) or acts.is_question(piece.text):
+    if not acts.forgets(piece.text):
         return []
     if named := compare.telling(read(piece.text)) - _ABOUT_MEMORY:
         items = [item for item, old in index.sharing(named) if named <= old.terms and item.field != "artifacts"]
     else:
         items = [item for item, _ in index.recent(1) if is_users(item) and _FORGETS_LAST.search(piece.text)][:1]
+    # The assistant's words that repeat a figure or a code of theirs would keep it known.
+    exact = frozenset(v.key for item in items for v in read(item.text).values if v.kind != "name" and len(v.key) > 3)
+    echoes = (item for item, old in index.entries() if exact & old.terms and not is_users(item))
+    items += [item for item in echoes if item.field != "artifacts" and item not in items]
     return [Drop(item.id, (piece.span,)) for item in items if not item.waiting and item.field not in HEADER_FIELDS]
 
 

@@ -180,7 +180,9 @@ def _candidate(index: Index, piece: Piece, labelled: str, earlier: list[Candidat
     if (labelled or ((says_something or not reading.english) and not murmurs)) and not repeats:
         return Candidate(keep, True)
     if repeats:
-        return Candidate(keep, False)
+        # Word for word, it is no second item: `decide` drops it, or brings it back from the shelf.
+        same = (item for item, _ in index.holding(reading.words) if (item.field, item.text) == (field, text))
+        return Candidate(keep, any(same))
     return _passed_over(keep, doubtful=substance >= FLOOR and not (assents or _PLEASANTRY.fullmatch(text)))
 
 
