@@ -29,14 +29,15 @@ _PRIOR_ITEMS = 30
 _BLOCK = 256
 
 _COLUMNS = msgspec.msgpack.Decoder(tuple[bytes, bytes, bytes, bytes])
+_TYPES: tuple[Any, ...] = (np.uint32, np.int32, np.int64, np.bool_)
+_ROW = 2**32 - 1
 
 
 class Index:
-    """Flat arrays that are scanned whole. At 100,000 items that is as quick as an inverted index, and far simpler."""
-
     def __init__(self) -> None:
-        #: The hashes of every item's terms, end to end; and for each item, how many it has, its turn and its speaker.
-        self.hashes = np.zeros(0, np.uint32)
+        #: An inverted index in one sorted array: each number is a term's hash, and in its low half an item's row.
+        self.postings = np.zeros(0, np.uint64)
+        #: For each item: how many terms it has, its turn and its speaker.
         self.sizes = np.zeros(0, np.int32)
         self.turns = np.zeros(0, np.int64)
         self.by_user = np.zeros(0, np.bool_)
@@ -53,12 +54,15 @@ class Index:
 
     def add(self, parts: Sequence[bytes]) -> None:
         """Each part is what `words_of` gave for some of the next items."""
-        if parts:
-            old: tuple[NDArray[Any], ...] = (self.hashes, self.sizes, self.turns, self.by_user)
-            columns = zip(old, zip(*map(_COLUMNS.decode, parts), strict=True), strict=True)
-            self.hashes, self.sizes, self.turns, self.by_user = (
-                np.frombuffer(b"".join((have.tobytes(), *new)), have.dtype) for have, new in columns
-            )
+        if not parts:
+            return
+        columns = zip(zip(*map(_COLUMNS.decode, parts), strict=True), _TYPES, strict=True)
+        hashes, sizes, turns, by_user = (np.frombuffer(b"".join(column), kind) for column, kind in columns)
+        rows = np.repeat(np.arange(len(self), len(self) + len(sizes), dtype=np.uint64), sizes)
+        new = np.sort(hashes.astype(np.uint64) << 32 | rows)
+        self.postings = np.insert(self.postings, np.searchsorted(self.postings, new), new) if len(self) else new
+        self.sizes, self.turns = np.append(self.sizes, sizes), np.append(self.turns, turns)
+        self.by_user = np.append(self.by_user, by_user)
 
     def add_vectors(self, vectors: Vectors) -> None:
         if self.blocks and len(self.blocks[-1]) + len(vectors) <= _BLOCK:
@@ -67,18 +71,15 @@ class Index:
 
     def by_words(self, text: str, counted: NDArray[np.bool_]) -> tuple[Scores, float]:
         """BM25 among the `counted` items, and the weight of all of `text`. A word that one item alone has weighs 1."""
-        sought = _hashes(text)
-        sieve = np.zeros(2**16, np.bool_)
-        sieve[sought.astype(np.uint16)] = True
-        near = np.flatnonzero(sieve[self.hashes.astype(np.uint16)])
-        which = np.searchsorted(sought, self.hashes[near]) % max(len(sought), 1)
-        rows = np.searchsorted(np.cumsum(self.sizes), near, side="right")
-        real = (sought[which] == self.hashes[near]) & counted[rows]
-        which, rows = which[real], rows[real]
-        total = int(counted.sum()) + _PRIOR_ITEMS
+        sought = _hashes(text).astype(np.uint64) << 32
+        starts, ends = np.searchsorted(self.postings, sought), np.searchsorted(self.postings, sought | _ROW, "right")
+        found = np.concatenate([self.postings[:0], *(self.postings[a:b] for a, b in zip(starts, ends, strict=True))])
+        which, rows = np.repeat(np.arange(len(sought)), ends - starts), (found & _ROW).astype(np.intp)
+        which, rows = which[counted[rows]], rows[counted[rows]]
+        total = int(np.count_nonzero(counted)) + _PRIOR_ITEMS
         weights = np.log(total / np.maximum(np.bincount(which, minlength=len(sought)), 1)) / math.log(total)
-        length = self.sizes / max(float(self.sizes[counted].mean()), 1) if counted.any() else 1
-        scores = np.bincount(rows, weights[which], len(self)) * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length))
+        length = self.sizes[rows] / max(int((self.sizes * counted).sum()) / max(total - _PRIOR_ITEMS, 1), 1)
+        scores = np.bincount(rows, weights[which] * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length)), len(self))
         return scores.astype(np.float32), float(weights.sum())
 
     def by_meaning(self, text: str, encoder: Encoder) -> Scores:

@@ -83,8 +83,8 @@ def touched(shelf: Shelf, exchange: Exchange, *, forgets: bool) -> Iterator[int]
     # What is to be forgotten may be said in many items, and then its words are not rare.
     least, most = (_TOUCHING / 10, _MOST_FORGOTTEN) if forgets else (_TOUCHING, _TOUCHED)
     rows = _best(scores, shelved & (scores >= least), most)
-    nearest = _best(scores, (shelved | (places == STATE)) & index.by_user & (scores >= least), 1)
-    for text in (exchange.assistant[:_COMPARED], *(shelf.item(row).text for row in nearest)):
+    nearest = _best(scores, (shelved | (places == STATE)) & index.by_user & (scores >= least), most if forgets else 1)
+    for text in (exchange.assistant[:_COMPARED], "\n".join(shelf.item(row).text for row in nearest)):
         scores, _ = index.by_words(text, held)
         rows += _best(scores, shelved & ~index.by_user & (scores >= least), most)
     return (shelf.ids[row] for row in rows)
@@ -129,4 +129,6 @@ def _with_context(index: Index, scores: Scores) -> Scores:
 def _best(scores: Scores, among: NDArray[np.bool_], limit: int) -> list[int]:
     """Of equal scores, the later item comes first."""
     rows = np.flatnonzero(among)[::-1]
+    if len(rows) > limit > 0:
+        rows = rows[scores[rows] >= np.partition(scores[rows], -limit)[-limit]]
     return [int(row) for row in rows[np.argsort(-scores[rows], kind="stable")[:limit]]]

@@ -132,7 +132,7 @@ def test_the_index_of_an_earlier_release_is_right_or_passed_over(store, server):
     def held():
         shelf = LangQuantSession(store=store, session="garden")._conversation.timeline.shelf
         index = indexed(shelf, None)
-        return list(shelf), index.hashes.tolist(), index.turns.tolist(), index.by_user.tolist()
+        return list(shelf), index.postings.tolist(), index.turns.tolist(), index.by_user.tolist()
 
     cached = held()
     (store / "index.sqlite").unlink()

@@ -92,7 +92,7 @@ def withdrawn(index: Index, piece: Piece) -> list[Drop]:
     else:
         items = [item for item, _ in index.recent(1) if is_users(item) and _FORGETS_LAST.search(piece.text)][:1]
     # The assistant's words that repeat a figure or a code of theirs would keep it known.
-    exact = frozenset(v.key for item in items for v in read(item.text).values if v.kind != "name" and len(v.key) > 3)
+    exact = frozenset(v.key for item in items for v in read(item.text).values if len(v.key) > 3 and not v.key.isalpha())
     echoes = (item for item, old in index.entries() if exact & old.terms and not is_users(item))
     items += [item for item in echoes if item.field != "artifacts" and item not in items]
     return [Drop(item.id, (piece.span,)) for item in items if not item.waiting and item.field not in HEADER_FIELDS]
