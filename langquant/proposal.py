@@ -26,7 +26,8 @@ class Keep(Struct, frozen=True, tag="keep"):
     lifetime: int | None = None
     #: In the vocabulary, the term that `text` explains.
     term: str = ""
-    #: The id of the artifact that `text` is a new version of. Each of its lines is from that item or from `spans`.
+    #: The id of the artifact, or other item of the assistant, that `text` is a new version of. Each of its lines is
+    #: from that item or from `spans`.
     amends: int | None = None
 
 

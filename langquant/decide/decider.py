@@ -254,12 +254,12 @@ class _Decider:
         return self.draft.twin(item) or next(others, None)
 
     def _outranks(self, item: Item, twin: Item) -> bool:
-        """What is said again comes back from the shelf, though the assistant's word does not displace the user's."""
-        comes_back = twin.id in self.draft.shelved and (twin.field, twin.sources[-1].speaker) == (
-            item.field,
-            item.sources[-1].speaker,
-        )
-        return (comes_back and item.value > 0) or _outranks(item, twin)
+        """What its speaker says again comes back from the shelf. A block moves to its place in the reply."""
+        if (twin.field, twin.sources[-1].speaker) == (item.field, item.sources[-1].speaker) and item.value > 0:
+            block = "\n" in item.text and item.sources[-1].speaker == "assistant" and item.expires is None
+            if twin.id in self.draft.shelved or (block and twin.id in self.before and not twin.pinned):
+                return True
+        return _outranks(item, twin)
 
     def _admit(self, item: Item, old: list[Item]) -> bool:
         """Add `item` in place of `old`, unless it is there already or can never fit."""

@@ -38,7 +38,7 @@ class Draft:
 
     def apply(self, op: Op) -> None:
         if isinstance(op, Add | Replace):
-            self._texts.add(_canonical_of(op.item))
+            self._texts.add(identity(op.item))
         self.ledger.apply(op)
         self.ops.append(op)
 
@@ -51,15 +51,15 @@ class Draft:
 
     def namesakes(self, item: Item) -> list[Item]:
         """The live items of any field that say the same."""
-        text = canonical(item.full_text)
+        text = identity(item)
         if text not in self._texts:
             return []
-        return [it for it in self.items.values() if _canonical_of(it) == text]
+        return [it for it in self.items.values() if identity(it) == text]
 
     @functools.cached_property
     def _texts(self) -> set[str]:
         """What the items have said that were live at any point of the draft."""
-        return set(map(_canonical_of, self.items.values()))
+        return set(map(identity, self.items.values()))
 
     def holder(self, item: Item) -> Item | None:
         """The live item whose place `item` takes by its nature: the same header field, or the same term."""
@@ -79,5 +79,6 @@ class Draft:
 
 
 @functools.lru_cache(maxsize=8192)
-def _canonical_of(item: Item) -> str:
-    return canonical(item.full_text)
+def identity(item: Item) -> str:
+    """What two items that say the same have in common. In code, case and spacing may be the whole difference."""
+    return item.text.strip() if item.field == "artifacts" else canonical(item.full_text)

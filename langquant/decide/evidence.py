@@ -75,10 +75,12 @@ class Evidence:
     def _amended(self, keep: Keep, item: Item) -> Item | Refusal:
         old = next((it for it in self.state.items if it.id == keep.amends), None)
         pieces = self.quote(keep.speaker, keep.spans)
-        if old is None or not old.field == keep.field == "artifacts" or pieces is None:
-            return Refusal("only an artifact can be amended, and only by words of the exchange")
-        if not _lines(keep.text) <= _lines("\n".join((old.text, *pieces))):
-            return Refusal("an amended artifact had a line that nobody wrote", old.id)
+        open_to_it = old and (old.field == "artifacts" or old.sources[-1].speaker == "assistant")
+        if not (old and open_to_it) or old.field != keep.field or pieces is None:
+            return Refusal("only an artifact or an item of the assistant can be amended, by words of the exchange")
+        written = "\n".join((old.text, *pieces))
+        if not all(line.strip() in written for line in keep.text.splitlines()):
+            return Refusal("an amended item had a line that nobody wrote", old.id)
         return replace(item, sources=(self.source(keep.speaker) if pieces else replace(old.sources[0], spans=()),))
 
     def _offer(self, keep: Keep) -> Item | None:
@@ -132,10 +134,6 @@ def _narrowed(offer: Item, text: str) -> Source:
         return replace(source, spans=())
     start = source.spans[0][0] + offer.text.index(text)
     return replace(source, spans=((start, start + len(text)),))
-
-
-def _lines(text: str) -> set[str]:
-    return {line.strip() for line in text.splitlines() if line.strip()}
 
 
 def _spells(text: str, pieces: list[str]) -> bool:

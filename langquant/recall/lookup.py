@@ -11,7 +11,6 @@ from msgspec import Struct
 from langquant import scaffold
 from langquant.recall.shelf import Place, Shelf
 from langquant.state import Exchange, Item, Settings, Shelved, State
-from langquant.text import canonical
 from langquant.tokens import Counter
 
 if TYPE_CHECKING:
@@ -39,14 +38,15 @@ class Recall:
         settings = state.settings
         if not settings.recall_room or not (shelf := self._shelf()):
             return ()
+        from langquant.decide.draft import identity
         from langquant.recall import rank
 
         room = min(settings.recall_room, settings.budget - scaffold.measure(state, counter))
         room -= counter.count_line(scaffold.recalled_heading(settings.layout))
-        taken, said = [], {canonical(item.full_text) for item in state.items}
+        taken, said = [], {identity(item) for item in state.items}
         for shelved in shelf.get(rank.needed(shelf, message, self._encoder(settings))):
             cost = counter.count_line(scaffold.recalled_entry(shelved, settings.layout))
-            if cost <= room and (text := canonical(shelved.item.full_text)) not in said:
+            if cost <= room and (text := identity(shelved.item)) not in said:
                 taken.append(shelved)
                 said.add(text)
                 room -= cost

@@ -68,12 +68,13 @@ def test_a_rewrite_reaches_a_shelved_file_whose_earlier_version_returns_with_its
 
 @pytest.mark.parametrize("recall", [0, 200])
 def test_forgetting_reaches_every_item_on_the_shelf_and_the_replies_that_repeat_it(recall):
-    codes = [f"The gate code at house {name} is kw44{n}1." for n, name in enumerate("ABCDEFGHJKLMNP")]
+    codes = [f"The gate code of house {n + 20} is kw44{n}1." for n in range(14)]
     echo = ("How do I get in?", "Type kw4401 on the keypad, then press the green button.")
     session = session_of(*codes, echo, "My cat is called Miso.", recall=recall)
+    assert [life.place for life in session.blame("gate code")] == ["shelved"] * 14
     session.observe("Forget the gate codes.", "Done.")
     session.recall = 200
-    assert "kw44" not in session.preview("What is the gate code at house A, and what do I type on the keypad?")
+    assert "kw44" not in session.preview("What is the gate code of house 20, and what do I type on the keypad?")
     assert "Miso" in recalled(session, "What is my cat called?")
 
 

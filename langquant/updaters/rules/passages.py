@@ -18,8 +18,10 @@ Kind = Literal["prose", "heading", "list", "quote", "table", "code", "rule"]
 
 #: A line that introduces a block is joined to it if it has no more characters than this.
 _LEAD_IN = 160
+#: A reply that repeats itself for longer than this many characters is a model in a loop.
+_LONGEST_RUN = 2000
 
-_LINE = re.compile(r"[^\r\n]*\S")
+_LINE = re.compile(r"(?<![^\r\n])[^\r\n]*\S")
 _KINDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("rule", re.compile(r"\s*([-*_])\1{2,}$")),
     ("table", re.compile(r"\s*\|")),
@@ -86,6 +88,20 @@ def grouped(reply: str, found: Sequence[Passage], limit: int) -> Iterator[Passag
     for group in merged:
         passage = joined(reply, group)
         yield Passage(*passage.span, passage.text, "list" if _is_section(group) and len(group) > 2 else passage.kind)
+
+
+def distinct(reply: str, cut: Sequence[Passage]) -> list[Passage]:
+    """A passage that repeats an earlier one, as a chorus does, joins the one before. Alone it is no new item."""
+    found: list[Passage] = []
+    seen = set()
+    for passage in cut:
+        if passage.text in seen and passage.start - found[-1].start < _LONGEST_RUN:
+            both = joined(reply, (found[-1], passage))
+            found[-1] = Passage(*both.span, both.text, found[-1].kind)
+        else:
+            found.append(passage)
+        seen.add(passage.text)
+    return found
 
 
 def joined(reply: str, run: Sequence[Passage]) -> Passage:

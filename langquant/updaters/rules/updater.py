@@ -170,6 +170,10 @@ def _superseding(
     gone, parts = [], []
     for each in found:
         old, part = each.item, partial.salvage(index, each, [*told, *staying], replied)
+        if rest := partial.still_true(each):
+            value = round(old.value * len(rest) / len(old.text), 3)
+            parts.append(Keep(old.field, rest, "assistant", (), value, amends=old.id))
+            continue
         if part:
             # A settled item gives way to `keep` alone, which the reply may yet refuse.
             field, replaces = (old.field, (old.id,)) if old.field in _NARROWED else ("facts", ())

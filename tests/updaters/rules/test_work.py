@@ -189,3 +189,120 @@ def test_a_correction_takes_out_the_passages_that_repeat_the_old_value():
 def test_a_reply_does_not_keep_what_the_user_has_just_withdrawn():
     work = Work(("My locker code is 4821.", "Noted."), ("Forget my locker code.", "I have forgotten that it was 4821."))
     assert (work.texts(), list(work.shelf)) == ([], [])
+
+
+def fenced(language, *lines):
+    return "\n".join((f"```{language}", *lines, "```"))
+
+
+STORE = python(
+    "class Store:",
+    "    def load(self):",
+    "        return self.rows",
+    "",
+    "    def save(self):",
+    "        self.dirty = False",
+)
+NOTE = "Hi {},\n\nThe review has moved to the big room upstairs, so please bring the printed slides.\n\nThanks,\nTom"
+QUERY = "SELECT id, name, email, created_at FROM {} WHERE active AND created_at > now() - interval '7 days';"
+
+
+@pytest.mark.parametrize(
+    ("first", "message", "second"),
+    [
+        (
+            fenced("go", "func (c Circle) Area() float64 {", "\treturn c.r", "}"),
+            "Now Rect.",
+            fenced("go", "func (r Rect) Area() float64 {", "\treturn r.w", "}"),
+        ),
+        (
+            fenced("rust", "impl A {", "    fn new() -> Self { A }", "}"),
+            "Now B.",
+            fenced("rust", "impl B {", "    fn new() -> Self { B }", "}"),
+        ),
+        (STORE, "How do I read a file?", python("def load(path):", "    return open(path).read()")),
+        (STORE, "I need to clear it.", python("class Store:", "    def clear(self):", "        self.rows = []")),
+        (
+            "```python\nimport os\n\n" + STORE[10:],
+            "Now Cache.",
+            "```python\nimport os\n\n" + STORE[10:].replace("Store", "Cache"),
+        ),
+        (STORE, "Any traps?", "Never do this:\n\n" + python("def load(self):", "    return eval(self.rows)")),
+        (fenced("sql", QUERY.format("users")), "And another for admins.", fenced("sql", QUERY.format("admins"))),
+        (NOTE.format("Anna"), "Tell Bob.", NOTE.format("Bob")),
+        (
+            NOTE.format("Anna"),
+            "Rewrite this: im sick not coming",
+            "I am unwell with influenza and cannot attend on Monday.",
+        ),
+    ],
+)
+def test_a_thing_like_an_earlier_one_does_not_replace_it(first, message, second):
+    assert Work(("Write it.", first), (message, second)).texts("artifacts")[0] == first
+
+
+@pytest.mark.parametrize("fixed", ["    return total", "        return Total"])
+def test_a_fix_of_only_spacing_or_case_is_a_new_version(fixed):
+    lines = ("def add_up(rows):", "    for row in rows:", "        total += row")
+    work = Work(("Write it.", python(*lines, "        return total")), ("It is wrong.", python(*lines, fixed)))
+    assert work.texts("artifacts") == [python(*lines, fixed)]
+
+
+def test_every_block_of_a_reply_is_worked_into_the_file_but_the_one_that_shows_how_it_was():
+    load, save = ("def load(self):", "    return self.rows"), ("def save(self):", "    self.dirty = None")
+    reply = f"Before:\n\n{python(*load)}\n\nAfter:\n\n{python(load[0], '    return [*self.rows]')}\n\n{python(*save)}"
+    made = Work(("Write it.", STORE), ("Copy the rows.", reply)).texts("artifacts")
+    assert made == [python(*load), STORE.replace("return self.rows", "return [*self.rows]").replace("False", "None")]
+
+
+def test_a_splice_keeps_tabs_and_puts_imports_below_the_package():
+    old = ("package main", "", "func a() int {", "\treturn 1", "}", "", "func b() int {", "\treturn 2", "}")
+    work = Work(
+        ("Write it.", fenced("go", *old)),
+        ("Fix a.", fenced("go", 'import "os"', "", *old[2:3], "\treturn os.Getpid()", "}")),
+    )
+    assert work.texts("artifacts") == [
+        fenced("go", old[0], 'import "os"', *old[1:]).replace("return 1", "return os.Getpid()")
+    ]
+    tabbed = python("class A:", "\tdef f(self):", "\t\treturn 1", "\tdef g(self):", "\t\treturn 2")
+    work = Work(("Write it.", tabbed), ("Fix f.", python("def f(self):", "\treturn 3")))
+    assert work.texts("artifacts") == [tabbed.replace("return 1", "return 3")]
+
+
+def test_a_file_of_several_items_is_replaced_in_all_of_them():
+    def file(call):
+        return python(
+            "import os", *(f"\n\ndef func_{n}(path):\n    return os.path.{call}(path) + {n}" for n in range(90))
+        )
+
+    work = Work(("Write it.", file("getsize")), ("Use the time.", file("getmtime")))
+    assert len(work.texts("artifacts")) > 2
+    assert (work.scaffold.count("getsize"), work.scaffold.count("getmtime")) == (0, 90)
+
+
+def test_a_reply_that_repeats_itself_or_an_earlier_block_is_still_whole():
+    run = fenced("sh", "make test")
+    work = Work(("How?", f"{run}\n\nThen edit the parser module.\n\n{run}\n\nThen commit the changelog."))
+    assert work.scaffold.count("make test") == 2
+    work = Work(("Write it.", STORE), *CHATTER, ("Show it again.", STORE))
+    assert (work.texts("artifacts"), work.texts()[-1]) == ([STORE], STORE)
+
+
+def test_a_bare_no_is_an_answer():
+    turn = ("Is it safe to delete the backup?", "No.")
+    assert Work(turn).texts() == Work(turn, *CHATTER).shelved("shelved") == list(turn)
+
+
+def test_a_correction_leaves_the_rest_of_a_list():
+    listed = "You need:\n- Slides for the meeting on Tuesday\n- A budget of 500 euros\n- Room B12"
+    work = Work(
+        ("The meeting is on Tuesday.", "Noted."),
+        ("What do I need?", listed),
+        ("Actually the meeting is on Thursday.", "Noted."),
+    )
+    assert [word for word in ("Tuesday", "Thursday", "500 euros", "B12") if word not in work.scaffold] == ["Tuesday"]
+
+
+@pytest.mark.parametrize("reply", ["a\n" + " " * 200_000 + "\nb", python("x = 1" + "\n" * 50_000 + "y = 2")])
+def test_a_reply_of_mostly_white_space_is_taken_in(reply):
+    assert STORE in Work(("Write it.", STORE), ("Go on.", reply)).texts()

@@ -34,9 +34,9 @@ def open_to_revision(index: Index) -> list[Item]:
     ]
 
 
-def pasted(index: Index, piece: Piece) -> list[Candidate]:
+def pasted(index: Index, piece: Piece, message: str) -> list[Candidate]:
     """A block in the user's message. Of a large one the state takes a digest, and the shelf takes all."""
-    change = versions.of_code(index, piece.text, open_to_revision(index), "")
+    change = versions.of_code(index, piece.text, open_to_revision(index), message[: piece.start])
     # What is pasted may be only an excerpt, so it is never worked into another item.
     change = Change(change.replaces)
     if len(piece.text) <= index.capacity * _LARGE:

@@ -58,7 +58,7 @@ def candidates(index: Index, message: str) -> list[Candidate]:
             continue
         seen.add(piece.text)
         if piece.kind == "code":
-            found.extend(artifacts.pasted(index, piece))
+            found.extend(artifacts.pasted(index, piece, message))
         else:
             candidate = _candidate(index, piece, field, found, quoted=_is_quoted(message, piece))
             answers = len(message) <= _BARE_ITEM or (index.was_asked and not piece.start)

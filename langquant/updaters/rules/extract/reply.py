@@ -4,6 +4,7 @@ They are the assistant's, and worth less than the user's. Of the user's items th
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
 from langquant.english.words import words
 from langquant.proposal import Keep
-from langquant.state import Exchange
+from langquant.state import Exchange, Span
 from langquant.updaters.rules import compare, passages
 from langquant.updaters.rules.cues import is_aside, is_wish
 from langquant.updaters.rules.extract import artifacts, drafts, offers
@@ -48,6 +49,7 @@ _COURTESY = 0.3
 #: A passage of up to this many characters can be an offer as a whole.
 _OFFER = 200
 
+_YES_OR_NO = re.compile(r"(?:Yes|No|Not \w+|Never|Always)[.!]?")
 _RECALLS = cues(r"""
     you(?:'ve| have)? (?:\w+ )?(?:told|said|mentioned|asked|decided)|(?:my|the|these) notes|as an ai|language model
     we(?:'ve| have)? (?:\w+ )?(?:decided|agreed|discussed)
@@ -72,13 +74,18 @@ def candidates(index: Index, exchange: Exchange, told: list[Reading]) -> list[Ca
         return _sentences(index, exchange, requests, told)
     before, after = (blocks[: draft.start], blocks[draft.stop :]) if body else (blocks, [])
     cut = [*passages.grouped(reply, before, _PASSAGE), *filter(None, [body]), *passages.grouped(reply, after, _PASSAGE)]
-    return list(_Passages(index, exchange, requests, told).candidates(cut, body))
+    found = list(_Passages(index, exchange, requests, told).candidates(passages.distinct(reply, cut), body))
+    # Each amendment of an item holds the ones before it.
+    last = {each.keep.amends: each for each in found}
+    return [each for each in found if each.keep.amends is None or each is last[each.keep.amends]]
 
 
 class _Passages:
     def __init__(self, index: Index, exchange: Exchange, requests: list[str], told: list[Reading]) -> None:
         self.index, self.exchange, self.told = index, exchange, told
         self.earlier = artifacts.open_to_revision(index)
+        #: For each item that has been amended, where the passages stand that were worked into it.
+        self.worked_in: dict[int, tuple[Span, ...]] = {}
         self.redone = drafts.reworks(requests)
         self.repeats = any(map(_ASKS_TO_RECALL.search, requests))
         self.passing = is_aside(exchange.user) or acts.refuses(exchange.assistant[:_TALK])
@@ -86,9 +93,11 @@ class _Passages:
     def candidates(self, cut: list[Passage], draft: Passage | None) -> Iterator[Candidate]:
         closing = cut[-1].text if cut and cut[-1].kind == "prose" else ""
         for n, passage in enumerate(cut):
-            lead = cut[n - 1].text if n and cut[n - 1].text.endswith(":") else ""
+            lead = cut[n - 1].text if n and cut[n - 1].text.rstrip("*").endswith(":") else ""
             if passage.kind == "code":
-                change = versions.of_code(self.index, passage.text, self.earlier, self.exchange.user, lead)
+                change = versions.of_code(
+                    self.index, passage.text, self.earlier, self.exchange.user, lead or _caption(passage)
+                )
                 yield from self._kept("artifacts", passage, change)
                 yield from artifacts.digest(self.index, Piece(*passage.span, passage.text), "assistant")
             elif passage is not draft and _are_options(passage, self.exchange.user, f"{lead}\n{closing}"):
@@ -135,13 +144,22 @@ class _Passages:
         return versions.of_text(self.index, passage, self.earlier, self.exchange.user, made=made, redone=redone)
 
     def _kept(self, field: str, passage: Passage, change: Change, **how: Any) -> Iterator[Candidate]:
-        """An earlier item is changed by one passage at most. A list that revises an artifact is one too."""
-        hosts = (*change.remains, *filter(None, [change.host]))
-        changed = {*change.replaces, *(item.id for item, _ in hosts)}
-        if any(item.id in changed and item.field == "artifacts" for item in self.earlier):
+        """Later passages see the earlier items as this one leaves them. A list that revises an artifact is one too."""
+        change = replace(change, replaces=tuple(old for old in change.replaces if old not in self.worked_in))
+        if any(item.id in change.replaces and item.field == "artifacts" for item in self.earlier):
             field = "artifacts"
-        self.earlier = [item for item in self.earlier if item.id not in changed]
-        return artifacts.kept(self.index, field, passage.text, passage.span, "assistant", change, **how)
+        self.earlier = [item for item in self.earlier if item.id not in change.replaces]
+        for each in artifacts.kept(self.index, field, passage.text, passage.span, "assistant", change, **how):
+            keep = each.keep
+            if keep.amends is not None:
+                self.worked_in[keep.amends] = spans = (*self.worked_in.get(keep.amends, ()), *keep.spans)
+                self.earlier = [replace(it, text=keep.text) if it.id == keep.amends else it for it in self.earlier]
+                keep = replace(keep, spans=spans)
+            yield Candidate(keep, each.kept)
+
+
+def _caption(code: Passage) -> str:
+    return code.text.partition("```")[0][:_OFFER]
 
 
 def _are_options(passage: Passage, message: str, around: str) -> bool:
@@ -204,6 +222,10 @@ def _sentences(index: Index, exchange: Exchange, requests: list[str], told: list
     said_something = any(each > FLOOR for each in news) or any(
         worth(read(it.text)) >= _COURTESY for it in parts if asked
     )
+    if parts and any(acts.is_question(text) and not acts.is_request(text) for text in requests):
+        said_something = True
+        # A bare "No." has no news in it, and is the whole answer.
+        news[0] = max(news[0], 2 * FLOOR) if _YES_OR_NO.fullmatch(whole[0].text) else news[0]
     found = []
     for n, (piece, part) in enumerate(zip(whole, parts, strict=True)):
         offer, question = offers.is_offer(part.text), acts.is_question(part.text)

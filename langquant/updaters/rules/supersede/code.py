@@ -15,7 +15,8 @@ from langquant.english.words import share
 
 _DEFINES = re.compile(
     r"""[ \t]{0,16}(?:(?:export|pub(?:\(\w+\))?|async|default|static|public|private|protected)\ ){0,3}
-    (?:(?:def|class|function\*?|fn|struct|interface|enum|trait|type|func(?:\ \([^)]{1,60}\))?
+    (?:(?:def|class|function\*?|fn|struct|interface|enum|trait|type
+        |func(?:\ \(\w*\ ?\*?(?P<receiver>\w{1,60})\))?|impl(?:\ (?P<trait>\w+)\ for)?
         |(?i:create\ (?:or\ replace\ )?(?:table|view|function)(?:\ if\ not\ exists)?))\ (?P<named>\w+)
       |(?:const|let|var)\ (?P<bound>\w+)(?::[^=]{1,80})?\ =\ (?:async\ )?(?:function|\([^=]{0,200}=>)
       |(?:const\ )?(?P<constant>[A-Z][A-Z0-9_]+)(?::[^=]{1,80})?\ =\ )""",
@@ -23,9 +24,12 @@ _DEFINES = re.compile(
 )
 _IMPORTS = re.compile(r"(?:import|use|using|package|#include) |from \S+ import |.{0,80}= require\(")
 _CLOSES = re.compile(r"[)\]}{]|end\b")
+_TAKES_SELF = re.compile(r"\(\s*(?:&?(?:mut )?self|cls)\b")
 _PRECEDES = re.compile(r"\s*(?:@|#|//|/\*|\*)")
 #: A comment that stands for lines that were left out: "# ... the rest is unchanged".
-_ELISION = re.compile(r"^\s*(?:#|//|/\*|--)?\s*(?:\.\.\.|…)|(?:#|//).{0,40}(?:unchanged|as before)", re.MULTILINE)
+_ELISION = re.compile(
+    r"^[ \t]*+(?:#|//|/\*|--)?[ \t]*+(?:\.\.\.|…)|(?:#|//).{0,40}(?:unchanged|as before)", re.MULTILINE
+)
 _TOKEN = re.compile(r"\w+")
 
 #: Two blocks are versions of one when the new has this share of the old one's tokens.
@@ -52,6 +56,8 @@ class Code:
     def __init__(self, text: str) -> None:
         self.lines = text.splitlines()
         fences = [n for n, line in enumerate(self.lines) if FENCE.match(line)]
+        if fences == [len(self.lines) - 1]:  # The last part of a long block has only its closing fence.
+            self.lines, fences = self.lines[:-1], []
         self.body = (
             range(fences[0] + 1, fences[1] if fences[1:] else len(self.lines)) if fences else range(len(self.lines))
         )
@@ -66,6 +72,9 @@ class Code:
             if not found or it.lines.start >= found[-1].lines.stop:
                 found.append(it)
         return found
+
+    def members(self, owner: Definition) -> set[str]:
+        return {it.name for it in self.definitions if it is not owner and it.lines.start in owner.lines}
 
     def text(self, lines: Iterable[int]) -> str:
         return "\n".join(self.lines[n] for n in lines)
@@ -84,7 +93,8 @@ class Code:
                 start = n
                 while start > self.body.start and _PRECEDES.match(self.lines[start - 1]):
                     start -= 1
-                name, lines = found[found.lastgroup or 0], range(start, self._end(n))
+                owner = found["receiver"] or found["trait"] or "impl" * (" impl " in f" {found[0]}")
+                name, lines = f"{owner} {found[found.lastgroup or 0]}".strip(), range(start, self._end(n))
                 yield Definition(name, lines, _indent(self.lines[n]), bool(found["constant"]))
 
     def _end(self, first: int) -> int:
@@ -107,8 +117,10 @@ def defines(line: str) -> bool:
 
 def is_version(old: Code, new: Code, *, renames: bool) -> bool:
     """Whether `new` is all of `old` again. With `renames`, the user has asked for another name."""
-    before, after = ({it.name for it in code.definitions if not it.constant} for code in (old, new))
+    before, after = ({it.name for it in code.outermost if not it.constant} for code in (old, new))
     if old.language != new.language or (old.imports and not new.imports) or _ELISION.search(new.text(new.body)):
+        return False
+    if any(_is_excerpt(old, was, new, now) for was in old.outermost for now in new.outermost if was.name == now.name):
         return False
     if before and before <= after and len(redefined(old, new, recent=False)) >= len(before) / 2:
         return bool(new.imports) or not old.rest(old.outermost)
@@ -128,12 +140,20 @@ def redefined(old: Code, new: Code, *, recent: bool) -> dict[Definition, Definit
         return {}
     pairs = {}
     for after in new.outermost:
-        named = [it for it in old.definitions if it.name == after.name]
-        if len(named) == 1 and not _ELISION.search(new.text(after.lines)):
+        # A function is no method of the same name.
+        is_method = bool(after.indent or _TAKES_SELF.search(new.text(after.lines[:4])))
+        named = [it for it in old.definitions if it.name == after.name and (is_method or not it.indent)]
+        if len(named) == 1 and not _is_excerpt(old, named[0], new, after):
             was, now = old.tokens(named[0].lines), new.tokens(after.lines)
             if recent or max(share(was, now), share(now, was)) >= _SAME_DEFINITION:
                 pairs[named[0]] = after
     return pairs
+
+
+def _is_excerpt(old: Code, before: Definition, new: Code, after: Definition) -> bool:
+    """Whether `after` leaves lines out, or shows a class with only some of its members."""
+    members = old.members(before)
+    return bool(_ELISION.search(new.text(after.lines))) or len(members & new.members(after)) * 3 < len(members) * 2
 
 
 def spliced(old: Code, new: Code, pairs: dict[Definition, Definition]) -> str:
@@ -142,7 +162,7 @@ def spliced(old: Code, new: Code, pairs: dict[Definition, Definition]) -> str:
     added = [it for it in new.outermost if it not in pairs.values()]
     edits = {
         before.lines: "\n\n".join(
-            _indented(new, it, before.indent)
+            _indented(new, it, old.lines[before.lines.start][: before.indent])
             for it in new.outermost
             if it is after or (before is first and it in added)
         )
@@ -150,7 +170,7 @@ def spliced(old: Code, new: Code, pairs: dict[Definition, Definition]) -> str:
     }
     known = {old.lines[n] for n in old.imports}
     if imports := [n for n in new.imports if new.lines[n] not in known]:
-        at = old.imports[0] if old.imports else old.body.start
+        at = old.imports[0] + old.lines[old.imports[0]].startswith("package ") if old.imports else old.body.start
         edits[range(at, at)] = new.text(imports) + "\n" * (not old.imports)
     return _edited(old, edits)
 
@@ -163,9 +183,9 @@ def patched(old: Code, new: Code) -> str | None:
     edits = {}
     for line in lines:
         like = [n for n in old.body if fuzz.ratio(line, old.lines[n].strip()) >= _SAME_LINE]
-        if len(like) != 1 or len(line) < _LEAST_LINE:
+        if len(like) != 1 or len(line) < _LEAST_LINE or line.split()[0] != old.lines[like[0]].split()[0]:
             return None
-        edits[range(like[0], like[0] + 1)] = " " * _indent(old.lines[like[0]]) + line
+        edits[range(like[0], like[0] + 1)] = old.lines[like[0]][: _indent(old.lines[like[0]])] + line
     return _edited(old, edits) if len(edits) == len(lines) else None
 
 
@@ -183,10 +203,10 @@ def _edited(old: Code, edits: dict[range, str] | dict[range, None]) -> str:
     return "\n".join(lines)
 
 
-def _indented(code: Code, it: Definition, indent: int) -> str:
-    if indent == it.indent:
+def _indented(code: Code, it: Definition, indent: str) -> str:
+    if len(indent) == it.indent:
         return code.text(it.lines)
-    return "\n".join(" " * indent + code.lines[n][it.indent :] if code.lines[n].strip() else "" for n in it.lines)
+    return "\n".join(indent + code.lines[n][it.indent :] if code.lines[n].strip() else "" for n in it.lines)
 
 
 def _indent(line: str) -> int:

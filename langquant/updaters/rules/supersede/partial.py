@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from langquant.english import lexicon
+from langquant.english import lexicon, sentences
 from langquant.english.grammar import Reading, read
 from langquant.english.values import Value
 from langquant.updaters.rules import compare
@@ -15,7 +15,10 @@ from langquant.updaters.rules.index import Candidate, Index, is_users, says
 from langquant.updaters.rules.supersede.features import WORD
 from langquant.updaters.rules.supersede.find import REACH, Revision, is_wished, overrules
 from langquant.updaters.rules.supersede.topics import topic
-from langquant.updaters.rules.worth import is_rare, is_telling
+from langquant.updaters.rules.worth import is_rare, is_telling, worth
+
+#: What is left of a passage is saved if it is worth this much.
+_WORTH_SAVING = 0.55
 
 
 def salvage(index: Index, revision: Revision, others: list[Reading], replied: list[Candidate]) -> str | None:
@@ -31,6 +34,23 @@ def salvage(index: Index, revision: Revision, others: list[Reading], replied: li
     if not (left or things) or (item.field != "constraints" and _carry(replied, revision, left, things)):
         return ""
     return _remnant(revision, left, things) or None
+
+
+def still_true(revision: Revision) -> str:
+    """Of a passage of the assistant, the lines and sentences that do not repeat the outdated value."""
+    item = revision.item
+    if is_users(item) or not revision.outdated:
+        return ""
+
+    def is_stale(text: str) -> bool:
+        return any(says(read(text), value) for value in revision.outdated)
+
+    lines = []
+    for line in item.text.splitlines():
+        said = [line[start:end] for start, end in sentences.spans(line)] if is_stale(line) else [line]
+        lines += [text for text in said if not is_stale(text)]
+    rest = "\n".join(lines).strip()
+    return rest if rest != item.text and worth(read(rest)) >= _WORTH_SAVING else ""
 
 
 def _orphans(index: Index, revision: Revision, others: Iterable[Reading]) -> list[Value]:

@@ -24,9 +24,21 @@ _REDONE = 0.35
 _LEAST_PAIRS = 8
 #: "Make it shorter" is about something made within this many turns.
 _RECENT = 3
+#: A request stands within this many characters of a message's start.
+_REQUEST = 300
 
 _RENAMES = cues(r"rename|(?:call|name) (?:it|that|the \w+)")
 _CHANGES = cues(r"change|replace|swap|update|should (?:be|read)|becomes")
+_ADDS = cues(r"add(?:ing)?|append(?:ing)?|insert(?:ing)?")
+_AN_EXAMPLE = cues(r"""
+    ^\W*(?:before|wrong|bad|old|original|currently)|(?:never|don't|do not) (?:do|write)|avoid
+    (?:instead of|not) this\W*$
+""")
+_ANOTHER = cues(r"""
+    another(?! (?:try|go|attempt|pass|way|version|draft))|a second|one more(?! time| thing)|as well(?! as)|also an?
+    (?:one|same|same thing|similar) for|differen(?:t from|ce)|is (?:it|this|that) different|compare|translate
+""")
+_ADDRESSEE = re.compile(r"^\W{0,4}(?:Dear|Hi|Hello|Hey) ([^\n,]{1,60}),", re.MULTILINE)
 _NAMES_A_PART = cues(r"paragraph|para|sentence|line|opening|ending|intro|middle|bit|part|section|verse|stanza|bullet")
 _PARAGRAPH = re.compile(r"(?:^[ \t>]*[^\s>].*\n?)+", re.MULTILINE)
 
@@ -42,7 +54,9 @@ class Change(Struct, frozen=True):
 
 
 def of_code(index: Index, text: str, earlier: Sequence[Item], message: str, lead: str = "") -> Change:
-    """`lead` is the line before the block, which says whether a few lines are to replace others or to join them."""
+    """`lead` is the line before the block, which says whether it is to replace anything at all."""
+    if _AN_EXAMPLE.search(lead) or _wants_another(message):
+        return Change()
     new, name = _code(text), _file_name(text)
     whole, partial, patched = [], [], []
     for item in earlier:
@@ -58,7 +72,7 @@ def of_code(index: Index, text: str, earlier: Sequence[Item], message: str, lead
                 partial.append((item, old, pairs))
             else:
                 whole.append(item.id)
-        elif _CHANGES.search(lead) and (merged := code.patched(old, new)):
+        elif _CHANGES.search(lead) and not _ADDS.search(lead) and (merged := code.patched(old, new)):
             patched.append((item, merged))
     if len(patched) == 1 and not whole:
         return Change(host=patched[0])
@@ -76,6 +90,7 @@ def of_text(index: Index, new: Passage, earlier: Sequence[Item], message: str, *
     texts = [
         item for item in earlier if not _is_code(item) and (made or item.field != "artifacts" or new.kind == "list")
     ]
+    texts = [item for item in texts if not (_wants_another(message) or _are_to_others(item.text, new.text))]
     pairs = _pairs(new.text)
     whole = [item for item in texts if _repeats(item.text, pairs)]
     if not made:
@@ -92,9 +107,19 @@ def of_text(index: Index, new: Passage, earlier: Sequence[Item], message: str, *
         best = max(reversed(artifacts), key=lambda item: share(said, content(item.text)))
         if share(said, content(best.text)) >= _REDONE:
             whole.append(best)
-        elif index.age(artifacts[-1]) == 0:
+        elif index.age(artifacts[-1]) == 0 and ":" not in message:  # A colon brings a text of its own to rewrite.
             whole.append(artifacts[-1])
     return Change(tuple(item.id for item in _with_other_parts(whole, artifacts)))
+
+
+def _wants_another(message: str) -> bool:
+    """Whether the user asks for a thing like an earlier one, to have beside it."""
+    return bool(_ANOTHER.search(message[:_REQUEST]))
+
+
+def _are_to_others(old: str, new: str) -> bool:
+    before, after = _ADDRESSEE.search(old), _ADDRESSEE.search(new)
+    return bool(before and after and "[" not in before[1] and content(before[1]).isdisjoint(content(after[1])))
 
 
 def _with_other_parts(found: list[Item], artifacts: list[Item]) -> list[Item]:
