@@ -1,9 +1,11 @@
 import functools
+import gc
 import io
 import os
 import shutil
 import signal
 import ssl
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Each HTTP client would spend 40 ms on reading the same certificates.
 ssl.create_default_context = functools.cache(ssl.create_default_context)
+
+# The tests start hundreds of processes, and each would compile the project anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+# Most of what a test run allocates stays, so frequent collections find nothing.
+gc.set_threshold(50_000)
 
 # Set for the whole run, since a module's fixtures are made before a test's. Child processes find the tests' updaters.
 HELPERS = Path(__file__).parent / "helpers"

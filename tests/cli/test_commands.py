@@ -28,7 +28,8 @@ def timeless(text):
     return re.sub(r"\d+/7,000 tokens", "N/7,000 tokens", re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "TIME", text))
 
 
-def test_log(made, cli):
+def test_log(made, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "140")
     assert timeless(cli("log").out) == (
         "3  TIME  turn 2  observe   (HEAD, main) ~ Leave on 17 May  - Take the tent\n"
         "2  TIME  turn 1  observe   + Leave on 3 May (and 1 more)\n"
