@@ -33,7 +33,7 @@ class Policy(Struct, frozen=True):
 WITHOUT_RECALL, WITH_RECALL = Policy(0.1, 0.35, 0.4, 0), Policy(0.15, 0.7, 0.6, 15)
 #: The share of recall's room that a long last exchange may take. The next message may need the shelf as well.
 LENT = 0.7
-#: With recall, no batch follows an exchange that is over this share of one. The next would fill the room at once.
+#: With recall, there is no batch if the last exchange or an item is over this share of one: the next would fill it.
 WORTH_A_BATCH = 0.75
 #: With recall, victims are chosen from the scaffold's end, among this many times their size of the least valuable
 #: items. The items of the last few turns are spared that, because "that list" cannot be searched for.
@@ -87,7 +87,8 @@ def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
     victims = _passed_over(line, cost, room)
     if batch and any(_age(item, state) > 0 for item in victims):
         spare = min(int(limit * _policy(state).batch), room // 4)
-        if not settings.recall_room or sum(cost[item.id] for item in last) < spare * WORTH_A_BATCH:
+        step = max(sum(cost[item.id] for item in last), *cost.values())
+        if not settings.recall_room or step < spare * WORTH_A_BATCH:
             victims = _batch(line, victims, cost, room - spare, {item.id for item in at_hand})
         if settings.recall_room:
             victims = _near_the_end([it for it in line[safe:] if _age(it, state) >= RECENT_TURNS], victims, cost)

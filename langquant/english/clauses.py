@@ -19,6 +19,7 @@ _GREETING = r"hey|hi|hello|thanks|thank\ you"
 _OPENING = re.compile(
     rf"""(?:(?:{_FILLER}|{_GREETING})(?:,?\ (?-i:[A-Z][a-z]+)(?=[,!]|\ -))?(?:[,!:]|\ ?[-–—](?=\ ))\s+
         |(?:and|but|so(?!\ far|\ much|\ many)|oh|also|btw|fyi|ugh|yeah|ok|okay|hmm+
+        |(?:please\ )?(?:remember|note|(?:keep|bear)\ in\ mind)\ that(?=\ (?:the|my|our|i|we)\b)
         |on\ second\ thoughts?,?|\(\d\))\ )+""",
     re.VERBOSE | re.IGNORECASE,
 )

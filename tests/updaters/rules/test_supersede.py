@@ -184,3 +184,9 @@ def test_a_remark_on_a_fact_or_a_rule_does_not_keep_it_from_changing():
     assert lasting(facts) == ["She works as a welder.", "Ines now lives in Vigo."]
     rules = talk("End all table names with '_t'. This avoids clashes and helps grep.", "End all table names with '_u'.")
     assert settled(rules) == "End all table names with '_u'."
+
+
+@pytest.mark.parametrize("preface", ["Please remember that", "Note that", "Keep in mind that"])
+def test_what_is_to_be_remembered_is_a_statement_and_no_wish_that_the_next_one_changes(preface):
+    said = ["the door code of the mill is 8731.", "the door code of the barn is 3451."]
+    assert lasting(talk(*(f"{preface} {text}" for text in said))) == said
