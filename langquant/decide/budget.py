@@ -35,7 +35,7 @@ WITHOUT_RECALL, WITH_RECALL = Policy(0.1, 0.35, 0.4, 0), Policy(0.15, 0.7, 0.6, 
 LENT = 0.7
 #: With recall, there is no batch if the last exchange or an item is over this share of one: the next would fill it.
 WORTH_A_BATCH = 0.75
-#: With recall, victims are chosen from the scaffold's end, among this many times their size of the least valuable
+#: With recall, a batch is chosen from the scaffold's end, among this many times their size of the least valuable
 #: items. The items of the last few turns are spared that, because "that list" cannot be searched for.
 CHOICE, RECENT_TURNS = 2.5, 2
 #: The share of the room that the user's best other items hold ahead of decisions and constraints, so that a flood
@@ -90,8 +90,9 @@ def fit(draft: Draft, counter: Counter, *, batch: bool) -> None:
         step = max(sum(cost[item.id] for item in last), *cost.values())
         if not settings.recall_room or step < spare * WORTH_A_BATCH:
             victims = _batch(line, victims, cost, room - spare, {item.id for item in at_hand})
-        if settings.recall_room:
-            victims = _near_the_end([it for it in line[safe:] if _age(it, state) >= RECENT_TURNS], victims, cost)
+            if settings.recall_room:
+                older = [item for item in line[safe:] if _age(item, state) >= RECENT_TURNS]
+                victims = _near_the_end(older, victims, cost)
     for item in reversed(victims):
         draft.apply(Evict(item.id, _reason(item, cost[item.id], room)))
     # Headings, and counters whose lines do not add up, make the sum of the costs inexact.

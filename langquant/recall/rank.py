@@ -52,11 +52,11 @@ def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]
     if chats := acts.only_chats(text):
         crowd = float(np.partition(own, -_CROWD)[-_CROWD]) if len(own) > _CROWD else 0.0
         floor = max(floor, crowd) + _STANDS_OUT[encoder is not None]
-    if not terms(text) - _SMALL_TALK or own[places > STATE].max() < floor:
+    scores, past = own if chats else _with_context(index, own), acts.asks_about_the_past(text)
+    # An earlier version may be known only by the request that it answered: "go back to the bars".
+    if not terms(text) - _SMALL_TALK or (scores if past else own)[places > STATE].max() < floor:
         return iter(())
-    scores = own if chats else _with_context(index, own)
     floor = max(floor * chats, _OF_THE_BEST * float(scores.max()))
-    past = acts.asks_about_the_past(text)
     wanted = (scores >= floor) & (places > STATE) & ((places != OUTDATED) | past)
     current = float(own[(places == STATE) | (places == SHELVED)].max(initial=0))
     if not past:
