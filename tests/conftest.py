@@ -35,10 +35,15 @@ sys.dont_write_bytecode = False
 # Most of what a test run allocates stays, so frequent collections find nothing.
 gc.set_threshold(50_000)
 
-# Set for the whole run, since a module's fixtures are made before a test's. Child processes find the tests' updaters.
+# Child processes find the tests' updaters here.
 HELPERS = Path(__file__).parent / "helpers"
 REAL_ENCODER, encoder.MiniLM = encoder.MiniLM, ScriptedEncoder
-os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (HELPERS, HELPERS / "startup")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _children():
+    """Not at import: pytest's own workers would inherit it, and their live tests would get the scripted encoder."""
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (HELPERS, HELPERS / "startup")))
 
 
 @pytest.hookimpl(tryfirst=True)
