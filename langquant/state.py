@@ -35,16 +35,18 @@ class Exchange(Struct, frozen=True):
     user: str
     assistant: str
     day: str = ""
+    #: What tools returned between the two. It is for `decide` to shelve, and not for an updater to keep.
+    tool: str = ""
 
-    def said_by(self, speaker: Speaker) -> str:
-        return self.user if speaker == "user" else self.assistant
+    def said_by(self, speaker: Speaker | Literal["tool"]) -> str:
+        return self.user if speaker == "user" else self.tool if speaker == "tool" else self.assistant
 
 
 class Source(Struct, frozen=True, omit_defaults=True):
     """Where an item came from. Without `spans` it is no quotation; unless `supported`, nobody said its like."""
 
     turn: int
-    speaker: Literal["user", "assistant", "hand"]
+    speaker: Literal["user", "assistant", "tool", "hand"]
     updater: str = ""
     spans: tuple[Span, ...] = ()
     supported: bool = True

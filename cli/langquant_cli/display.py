@@ -27,7 +27,12 @@ _PLACES = {
 }
 #: A search shows this much of each item.
 _SHOWN = 300
-_SPEAKERS = {"user": "said by the user", "assistant": "said by the assistant", "hand": "written by hand"}
+_SPEAKERS = {
+    "user": "said by the user",
+    "assistant": "said by the assistant",
+    "tool": "returned by a tool",
+    "hand": "written by hand",
+}
 
 
 def when(time: datetime) -> str:
@@ -101,7 +106,7 @@ def _notes(change: Change) -> list[str]:
     if change.op not in ("add", "replace"):
         op = {"recall": "recalled", "set": "", "remove": "", "shelve": ""}.get(change.op, change.op)
         return [op + " from the shelf" * change.from_shelf, change.reason, now]
-    notes = ["assistant" * (change.speaker == "assistant"), "short-lived" * change.short_lived]
+    notes = [change.speaker * (change.speaker in ("assistant", "tool")), "short-lived" * change.short_lived]
     if change.old_text == change.text:
         return [*notes, f"was [{change.old_id}]"]
     if change.op == "add":

@@ -7,9 +7,9 @@ user, pins change by hand only, and a bad change is dropped with its reason whil
 import functools
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from langquant.decide import budget, restored
+from langquant.decide import budget, restored, results
 from langquant.decide.draft import Draft
 from langquant.decide.evidence import Evidence
 from langquant.decide.reader import Reader
@@ -35,7 +35,7 @@ def decide(
     shelved: Sequence[Item] = (),
 ) -> Event:
     """`shelved` are the items from the shelf that the updater was shown beside the state."""
-    exchange = Exchange(storable(exchange.user), storable(exchange.assistant), storable(exchange.day))
+    exchange = Exchange(*map(storable, astuple(exchange)))
     draft, seen = Draft(state, state.turn + 1, shelved), with_items(state, shelved)
     decider = _Decider(draft, Evidence(seen, exchange, storable(updater), reader.read(seen, exchange)), counter)
     changes = screen(proposal, state, draft)
@@ -46,6 +46,8 @@ def decide(
             draft.apply(Expire(item.id))
         elif item.waiting and item.waiting.replaces and not item.pinned and not decider.live(item.waiting.replaces):
             draft.apply(Retire(item.id, "what it would have changed is gone"))
+    if updater != "none":
+        results.shelve(draft, exchange)
     restored.fit(draft, counter, batch=True)
     stand_in = getattr(proposal, "stand_in", "")
     stand_in = storable(str.__str__(stand_in))[:500] if isinstance(stand_in, str) else ""

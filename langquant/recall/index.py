@@ -96,7 +96,7 @@ def words_of(items: Sequence[Item]) -> bytes:
         np.concatenate(hashes),
         np.array([len(each) for each in hashes], np.int32),
         np.array([item.sources[0].turn for item in items], np.int64),
-        np.array([item.sources[0].speaker != "assistant" for item in items], np.bool_),
+        np.array([item.sources[0].speaker in ("user", "hand") for item in items], np.bool_),
     )
     return msgspec.msgpack.encode([column.tobytes() for column in columns])
 

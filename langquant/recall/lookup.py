@@ -76,7 +76,9 @@ class Recall:
             recalled = tuple(it.item.id for it in self.for_message(state, exchange.user, counter))
         at_stake = (old for item in state.items if item.waiting for old in item.waiting.replaces)
         found = shelf.get(sorted({*recalled, *at_stake, *rank.touched(shelf, exchange, forgets=forgets)}))
-        return Consulted(recalled, tuple(it.item for it in found if it.standing == "shelved" and not it.item.waiting))
+        items = (it.item for it in found if it.standing == "shelved" and not it.item.waiting)
+        # An updater has nothing to do with a tool's words but to forget them.
+        return Consulted(recalled, tuple(item for item in items if forgets or item.sources[0].speaker != "tool"))
 
     def search(self, state: State, text: str, limit: int) -> list[tuple[Item, Place, float]]:
         """The closest items in the state and on the shelf, the closest first, each with its place and score."""

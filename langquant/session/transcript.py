@@ -66,20 +66,23 @@ def messages(timeline: Timeline, transcript: Transcript) -> list[Message]:
 def exchanges(rows: Iterable[MessageRow]) -> dict[str, Exchange]:
     """The exchanges among `rows` whose reply is whole or was stopped by the user, by id."""
     asked: dict[str, MessageRow] = {}
-    whole = {}
+    results, whole = {}, {}
     for row in rows:
         if row.role == "user":
             asked[row.exchange] = row
+        elif row.role == "tool":
+            results[row.exchange] = row.content
         elif row.status != "partial" and (message := asked.get(row.exchange)):
-            whole[row.exchange] = Exchange(message.content, row.content, message.day)
+            whole[row.exchange] = Exchange(message.content, row.content, message.day, results.get(row.exchange, ""))
     return whole
 
 
 def exchange_rows(session: str, pending: Pending, version: int, time: datetime) -> list[MessageRow]:
     said = pending.exchange
     return [
-        MessageRow(session, pending.id, version, time, said.day, "user", said.user, "whole"),
-        MessageRow(session, pending.id, version, time, said.day, "assistant", said.assistant, "whole"),
+        MessageRow(session, pending.id, version, time, said.day, role, said.said_by(role), "whole")
+        for role in ("user", "tool", "assistant")
+        if role != "tool" or said.tool
     ]
 
 

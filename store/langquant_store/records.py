@@ -78,7 +78,7 @@ class MessageRow(Struct, frozen=True):
     time: datetime
     #: The speaker's own calendar day, which may differ from that of `time`; empty if unknown.
     day: str
-    role: Literal["user", "assistant"]
+    role: Literal["user", "tool", "assistant"]
     content: str
     status: Status
 

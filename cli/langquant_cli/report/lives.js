@@ -1,7 +1,7 @@
 // Each item's lifetime as a bar. Only the rows in view exist, so the list costs the same however long it is.
 
 const ROW_HEIGHT = 24;
-const SPEAKERS = { user: "Said by the user", assistant: "Said by the assistant", hand: "Written by hand" };
+const SPEAKERS = { user: "Said by the user", assistant: "Said by the assistant", tool: "Returned by a tool", hand: "Written by hand" };
 
 function isOfKind(life, kind, version) {
   if (kind === "all") return true;

@@ -47,7 +47,7 @@ function opening(text) {
 function changeRow(change, place) {
   const text = change.oldText && change.oldText !== change.text ? [element("del", "", change.oldText), " → ", change.text] : [change.text];
   const what = change.op === "add" ? change.shortLived && "short-lived" : (FATES[change.op] ?? change.op.replace("recall", "recalled"));
-  const speaker = change.op === "add" && change.speaker === "assistant" && "assistant";
+  const speaker = change.op === "add" && ["assistant", "tool"].includes(change.speaker) && change.speaker;
   const note = [change.field.replaceAll("_", " "), speaker, what, change.reason, place].filter(Boolean).join(" · ");
   const body = element("span", "", element("bdi", "", ...text), " ", element("small", "quiet", note));
   return element("li", change.op, element("b", "", SIGNS[change.op] ?? "−"), body);
