@@ -129,6 +129,10 @@ class EventLog:
         rows = self._rows("FROM events WHERE session = ? ORDER BY version DESC LIMIT ?", session, limit)
         return [EventRow(*row) for row in reversed(rows)]
 
+    def count(self, origin: str) -> dict[str, int]:
+        """How many events of `origin` each session has, for those that have any."""
+        return dict(self._rows("SELECT session, count(*) FROM events WHERE origin = ? GROUP BY session", origin))
+
     def mentions(self, session: str, text: str, after: int) -> bool:
         """Whether the payload of any version above `after` holds `text`."""
         query = "SELECT 1 FROM events WHERE version > ? AND session = ? AND contains(payload, ?) LIMIT 1"
