@@ -1,5 +1,6 @@
 """What is read from each kind of export, and what is said of a file that cannot be read."""
 
+import io
 import json
 import re
 import zipfile
@@ -16,22 +17,32 @@ TRIP = [
     ("We take the night train instead.", "The night train it is."),
 ]
 AGENT = (0, "role", "You are a travel agent.")
-TOOL, BRANCHES, MEDIA = "tool calls and results", "messages on other branches", "images, audio and files"
+TOOL, BRANCHES, MEDIA = "tool calls without a result", "messages on other branches", "images, audio and files"
 #: By fixture: its format, its instructions, and what is skipped.
 EXPECTED = {
     "chatgpt.json": (
         "ChatGPT",
         [(0, "constraints", "Use metric units."), (0, "facts", "I live in Tromsø.")],
-        {BRANCHES: 2, TOOL: 2, MEDIA: 1, "reasoning": 1, "hidden messages": 1, "empty messages": 1},
+        {BRANCHES: 2, MEDIA: 1, "reasoning": 1, "hidden messages": 1, "empty messages": 1},
     ),
-    "claude.json": ("Claude", [], {BRANCHES: 2, TOOL: 2, MEDIA: 1, "reasoning": 1, "content of other kinds": 2}),
-    "openwebui.json": ("Open WebUI", [AGENT], {BRANCHES: 1, TOOL: 2, "reasoning": 2}),
+    "claude.json": ("Claude", [], {BRANCHES: 2, MEDIA: 1, "reasoning": 1, "content of other kinds": 2}),
+    "openwebui.json": ("Open WebUI", [AGENT], {BRANCHES: 1, TOOL: 1, "reasoning": 2}),
     "openai.jsonl": (
         "OpenAI messages",
         [AGENT, (1, "role", "Quote prices in euros.")],
-        {TOOL: 2, MEDIA: 1, "reasoning": 1},
+        {MEDIA: 1, "reasoning": 1},
     ),
-    "sharegpt.json": ("ShareGPT", [AGENT], {TOOL: 2, "web page markup in messages": 2}),
+    "sharegpt.json": ("ShareGPT", [AGENT], {"web page markup in messages": 2}),
+    "sillytavern.jsonl": (
+        "SillyTavern",
+        [(0, "constraints", "Use metric units.")],
+        {BRANCHES: 1, MEDIA: 1, "reasoning": 1, "hidden messages": 1},
+    ),
+}
+RESULTS = {
+    "chatgpt.json": "web(Bodø): Timetable\nGate 4",
+    "openai.jsonl": 'timetable({Bodø): {"gate": 4}',
+    "sharegpt.json": "tool(Bodø): Gate 4",
 }
 HELLO = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
 
@@ -71,6 +82,7 @@ def test_every_format_gives_the_active_branch_and_counts_the_rest(name, saving, 
     found = export.pick(path, None)
     chat = found.read()
     assert said(path) == TRIP
+    assert [turn.exchange.tool for turn in chat.turns] == [RESULTS.get(name, 'timetable({"port": "Bodø"}): Gate 4'), ""]
     assert (found.format, [(it.turn, it.field, it.text) for it in chat.instructions], chat.skipped) == EXPECTED[name]
 
 
@@ -155,18 +167,37 @@ def shards():
     }
 
 
-@pytest.fixture(params=["zip", "folder"])
-def sharded(request, shards, tmp_path):
-    path = tmp_path / "export"
-    if request.param == "zip":
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, text in shards.items():
-                archive.writestr(f"inner/{name}", text)
-    else:
-        path.mkdir()
-        for name, text in shards.items():
-            (path / name).write_text(text)
+def zipped(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def packed(path, members, *, folder):
+    if not folder:
+        path.write_bytes(zipped(members))
+    for name, content in members.items() if folder else ():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+@pytest.fixture(params=["zip", "folder", "portal zip", "portal folder"])
+def sharded(request, shards, tmp_path):
+    members = {f"inner/{name}": text for name, text in shards.items()} | {"inner/uploads/conversations.json": "[5]"}
+    if "portal" in request.param:
+        later = {"conversations-001.json": shards.pop("conversations-001.json")}
+        members = {
+            "User Online Activity/Conversations__a-0002.zip": zipped(later),
+            "User Online Activity/Conversations__a-0001.zip": zipped(shards),
+            "User Online Activity/Conversations__a-0003.zip": zipped({"photo.png": ""}),
+            "User Online Activity/Files__a-0001.zip": "not even opened",
+            "Profile/user.json": "{}",
+        }
+        shards |= later
+    return packed(tmp_path / "export", members, folder="folder" in request.param)
 
 
 def test_picking_across_shards(sharded):
@@ -218,3 +249,53 @@ def test_a_fault_is_named_by_its_place(name, data, expected, saved):
 def test_a_wrong_path_is_explained(tmp_path):
     assert "No such file" in refusal(tmp_path / "absent.json")
     assert "holds no conversations.json" in refusal(tmp_path)
+
+
+def test_a_zip_within_a_zip_is_checked_too(saved, monkeypatch):
+    path = saved(zipped({"Conversations__a.zip": "cut short"}), "portal.zip")
+    assert "could not be unpacked" in refusal(path)
+    monkeypatch.setattr(files, "MAX_NESTED_BYTES", 8)
+    assert "too large" in refusal(path)
+
+
+def test_claudes_manifest_says_what_to_download(saved, tmp_path):
+    names = ["projects-000.zip", "conversations-000.zip", "conversations-001.zip"]
+    links = [{"filename": name, "export_url": "https://example.com/secret"} for name in names]
+    manifest = saved({"version": "1.0", "data_files": links}, "manifest-1.json")
+    for told in (refusal(manifest), refusal(tmp_path)):
+        assert "download conversations-000.zip, conversations-001.zip from" in told and "secret" not in told
+    saved(zipped({"conversations.json": (EXPORTS / "claude.json").read_bytes()}), "conversations-000.zip")
+    assert said(tmp_path) == TRIP
+
+
+@pytest.mark.parametrize("folder", [True, False])
+def test_sillytaverns_chats_are_found_in_its_data_and_a_broken_one_comes_last(folder, tmp_path):
+    chat = (EXPORTS / "sillytavern.jsonl").read_bytes()
+    members = {
+        "settings.json": "{}",
+        "backups/chat_mira.jsonl": chat,
+        "chats/Mira/Broken.jsonl": chat[:-20],
+        "chats/Mira/North.jsonl": chat,
+        "group chats/Crew.jsonl": chat.partition(b"\n")[2],
+    }
+    rows = export.listed(packed(tmp_path / "data", members, folder=folder))
+    assert [(row.title, row.turns) for row in rows] == [("North", 2), ("Crew", 2), ("", 0)]
+    assert rows[0].created.isoformat().startswith("2025-03-10T12:00") and "Broken.jsonl" in rows[2].problem
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("Ana", "I row.", "Ana: I row."),
+        (" Ana\nBerg ", "*waves*", "Ana Berg: *waves*"),
+        ("Ana", "```\nls\n```", "Ana:\n```\nls\n```"),
+        ("Ana", "Ana: I row.", "Ana: I row."),
+        ("User", "I row.", "I row."),
+        (None, "I row.", "I row."),
+    ],
+)
+def test_a_speakers_name_is_kept(role, name, text, expected, saved):
+    for message in ({"role": role, "content": text}, {"from": role, "value": text}):
+        assert "".join(*said(saved([message | {"name": name}]))) == expected
+    assert "".join(*said(saved({"name": name, "is_user": role == "user", "mes": text}))) == expected

@@ -43,7 +43,7 @@ def test_an_import_can_be_read_verified_and_chatted_on(cli, server, store):
     assert "messages on other branches (2)" in done.out
     assert "100%" in done.err
     assert not server.requests
-    times = [message["time"] for message in cli("transcript", "--json").json]
+    times = [message["time"] for message in cli("transcript", "--json").json if message["role"] != "tool"]
     assert times == ["2025-03-10T12:00:00Z", "2025-03-10T12:00:05Z", "2025-03-11T12:00:00Z", "2025-03-11T12:00:05Z"]
     opened = Store(store, StoreError)
     events = opened.log.events(opened.log.sessions()[0].id)
@@ -131,7 +131,7 @@ def test_a_session_is_never_overwritten(cli, store, tmp_path):
     cli("import", TRIP, "-s", "trip")
     again = cli("import", tmp_path / "not even read.json", "-s", "trip")
     assert (again.code, "never overwrites" in again.err) == (1, True)
-    assert stored(store) == (["trip"], 4)
+    assert stored(store) == (["trip"], 5)
 
 
 def test_a_name_taken_during_the_work_is_noticed(store, tmp_path):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from langquant.state import Exchange
 
 # The kinds of thing that are skipped, as the user is told them.
-TOOL = "tool calls and results"
+TOOL = "tool calls without a result"
 REASONING = "reasoning"
 HIDDEN = "hidden messages"
 EMPTY = "empty messages"
@@ -25,7 +25,8 @@ _ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model", "ai", "bot"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("tool", "function", "function_call", "observation", "tool_call", "tool_response"), "tool"),
+    **dict.fromkeys(("tool", "function", "observation", "tool_response", "ipython"), "tool"),
+    **dict.fromkeys(("function_call", "tool_call"), "call"),
 }
 #: A time outside these years is a placeholder or a fault, and some systems cannot show it.
 _YEARS = range(1971, 2200)
@@ -33,6 +34,14 @@ _YEARS = range(1971, 2200)
 _MILLISECONDS_FROM = 10**11
 #: Reasoning models served without a parser put their thoughts at the head of the reply.
 _THOUGHTS = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+#: The chat templates of Qwen and others send a tool's result as a message of the user's, and data sets keep it so.
+_RESPONSE = re.compile(r"\s*<tool_response>(.*?)(?:</tool_response>\s*|\Z)", re.DOTALL)
+#: Markdown that means something only at the start of a line.
+_BLOCK = re.compile(r"\s*(?:```|~~~|[|>]|(?:#{1,6}|[-*+]|\d{1,3}[.)]) )")
+#: Names that say no more than the role does.
+_NO_NAMES = frozenset(("", "you", "user", "human", "assistant", "ai", "bot", "system"))
+#: In characters. A call is kept only to say what its result is about.
+_LONGEST_NAME, _LONGEST_CALL = 80, 200
 
 
 class Instruction(Struct, frozen=True):
@@ -44,16 +53,18 @@ class Instruction(Struct, frozen=True):
 
 
 class Turn(Struct):
-    """A run of the user's messages and the run of replies to it. Either may be empty."""
+    """A run of the user's messages with the replies to it and the results of their tools. Either side may be empty."""
 
     user: list[str] = []
     assistant: list[str] = []
+    tool: list[str] = []
     asked: datetime | None = None
     answered: datetime | None = None
 
     @property
     def exchange(self) -> Exchange:
-        return Exchange("\n\n".join(self.user), "\n\n".join(self.assistant), _day(self.asked or self.answered))
+        user, assistant, tool = ("\n\n".join(run) for run in (self.user, self.assistant, self.tool))
+        return Exchange(user, assistant, _day(self.asked or self.answered), tool)
 
 
 class Chat:
@@ -62,10 +73,13 @@ class Chat:
         self.instructions: list[Instruction] = []
         self.skipped: collections.Counter[str] = collections.Counter()
         self._instructed: set[str] = set()
+        #: The calls of this turn that wait for a result, by id, or under "" in their order.
+        self._calls: dict[str, collections.deque[str]] = collections.defaultdict(collections.deque)
 
     def skip(self, kind: str, count: int = 1) -> None:
-        if count:
-            self.skipped[kind] += count
+        self.skipped[kind] += count
+        if not self.skipped[kind]:
+            del self.skipped[kind]
 
     def instruct(self, field: Literal["role", "constraints", "facts"], text: str | None) -> None:
         """Some clients repeat the system prompt with every message. It counts once."""
@@ -73,24 +87,44 @@ class Chat:
             self._instructed.add(text)
             self.instructions.append(Instruction(len(self.turns), field, text))
 
-    def say(self, name: str, text: str, stamp: Any = None, *, had_more: bool = False) -> None:
+    def say(
+        self, sender: str, text: str, stamp: Any = None, *, name: str | None = None, had_more: bool = False
+    ) -> None:
         """Take the next message. With `had_more`, something of it is counted already, so it was not empty."""
-        role = role_of(name)
+        role, start = role_of(sender), 0
         if role == "assistant" and (thoughts := _THOUGHTS.match(text)):
             self.skip(REASONING)
             text, had_more = text[thoughts.end() :].lstrip(), True
+        while role == "user" and (response := _RESPONSE.match(text, start)):
+            self.result(response[1])
+            start, had_more = response.end(), True
         if role == "tool":
-            self.skip(TOOL)
-        elif role is None:
-            self.skip(f"messages of the unknown role {name[:40]!r}")
-        elif not text.strip():
+            self.result(text, name=name or "")
+        elif role not in ("user", "assistant", "system"):
+            self.skip(f"messages of the unknown role {sender[:40]!r}")
+        elif not (text := text[start:]).strip():
             self.skip(EMPTY, not had_more)
         elif role == "system":
             self.instruct("role", text)
         else:
             time = moment(stamp)
             self.skip(TIMES, time is None and stamp not in (None, ""))
-            (self._ask if role == "user" else self._answer)(text, time)
+            (self._ask if role == "user" else self._answer)(_named(name or "", text), time)
+
+    def call(self, text: str, key: Any = None) -> None:
+        """It counts as skipped until its result comes."""
+        self.skip(TOOL)
+        text = " ".join(text.split())
+        self._calls[str(key or "")].append(text if len(text) <= _LONGEST_CALL else f"{text[:_LONGEST_CALL]}…)")
+
+    def result(self, text: str, key: Any = None, name: str = "") -> None:
+        """Take what a tool returned. It is headed by the call that `key` names, or else by the tool's name."""
+        text = text.strip()
+        if calls := self._calls.get(str(key or "")):
+            self.skip(TOOL, -bool(text))
+            name = calls.popleft()
+        if text:
+            self._last().tool.append(f"{name}: {text}" if name else text)
 
     def active_branch(
         self, parents: Mapping[str, str | None], leaf: str | None, stamps: Mapping[str, Any]
@@ -110,15 +144,28 @@ class Chat:
 
     def _ask(self, text: str, time: datetime | None) -> None:
         # A turn has one day, against which "tomorrow" is read, so messages of two days are never joined.
-        if not self.turns or self.turns[-1].assistant or _day(self.turns[-1].asked) != _day(time):
+        last = self.turns[-1] if self.turns else None
+        if not last or last.assistant or last.tool or _day(last.asked) != _day(time):
+            self._calls.clear()
             self.turns.append(Turn(asked=time))
         self.turns[-1].user.append(text)
 
     def _answer(self, text: str, time: datetime | None) -> None:
+        turn = self._last()
+        turn.assistant.append(text)
+        turn.answered = time or turn.answered
+
+    def _last(self) -> Turn:
         if not self.turns:
             self.turns.append(Turn())
-        self.turns[-1].assistant.append(text)
-        self.turns[-1].answered = time or self.turns[-1].answered
+        return self.turns[-1]
+
+
+def _named(name: str, text: str) -> str:
+    name = " ".join(name.split())[:_LONGEST_NAME]
+    if name.casefold() in _NO_NAMES or text.startswith(f"{name}:"):
+        return text
+    return f"{name}:\n{text}" if _BLOCK.match(text) else f"{name}: {text}"
 
 
 def role_of(name: str) -> str | None:

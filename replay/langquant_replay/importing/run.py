@@ -105,26 +105,26 @@ def make_session(
     if name is not None and any(row.name == name for row in store.log.sessions()):
         raise _taken(name)
     name = name if name is None else checked_name(name)
-    settings = chosen(None, choices | {"updater": choices.get("updater") or DEFAULT_UPDATER})
-    kind, title, chat = _read(path, conversation)
-    history = _History(settings, equipment)
-    history.take(chat, progress or (lambda *_: None))
-    return Imported(
-        session=history.write(store, name),
-        format=kind,
-        title=title,
-        turns=history.state.turn,
-        items=len(history.state.items),
-        shelved=sum(1 for _ in history.shelf),
-        instructions=len(chat.instructions),
-        skipped=dict(chat.skipped.most_common()),
-        warnings=history.warnings(),
-    )
+    settings, found = settings_of(choices), export.pick(path, conversation)
+    chat = read(path, found)
+    kind, title = found.format, found.title
+    del found  # It holds all of the export's bytes.
+    history = History(settings, equipment)
+    try:
+        history.take(chat, progress or (lambda *_: None))
+    except ModelError as error:
+        raise ModelError(f"Nothing was imported. {error.message}", error.hint) from None
+    if created := history.write(store, name):
+        return history.result(created, kind, title, chat)
+    raise _taken(name)
 
 
-def _read(path: Path, conversation: int | str | None) -> tuple[str, str, Chat]:
-    """Plain values only, so that the rest of a large export is freed before the work starts."""
-    found = export.pick(path, conversation)
+def settings_of(choices: dict[str, Any]) -> Settings:
+    return chosen(None, choices | {"updater": choices.get("updater") or DEFAULT_UPDATER})
+
+
+def read(path: Path, found: export.Found) -> Chat:
+    """A conversation without a message raises `PickError`."""
     chat = found.read()
     if not chat.turns:
         skipped = ", ".join(f"{kind} ({count:,})" for kind, count in chat.skipped.most_common(8))
@@ -134,13 +134,13 @@ def _read(path: Path, conversation: int | str | None) -> tuple[str, str, Chat]:
             "Pick another with `conversation=`.",
         )
     for number, said in enumerate(chat.turns, 1):
-        if (length := max(sum(map(len, said.user)), sum(map(len, said.assistant)))) > LONGEST_MESSAGE:
+        if (length := max(sum(map(len, run)) for run in (said.user, said.assistant, said.tool))) > LONGEST_MESSAGE:
             cause = f"Turn {number} in {path} has a message of {length:,} characters; the limit is {LONGEST_MESSAGE:,}."
             raise LangQuantError(cause, "Shorten or remove that message.")
-    return found.format, found.title, chat
+    return chat
 
 
-class _History:
+class History:
     """The rows of a session that is not stored yet."""
 
     def __init__(self, settings: Settings, equipment: Equipment) -> None:
@@ -168,12 +168,24 @@ class _History:
             self._configure(due.get(number, []))
         progress("Importing", len(chat.turns), len(chat.turns))
 
-    def write(self, store: Store, name: str | None) -> str:
-        if created := store.create(self.id, name, batch(State(), self._events), self._messages, self._calls):
-            return created
-        raise _taken(name)
+    def write(self, store: Store, name: str | None) -> str | None:
+        """The session's name, or None if `name` is taken."""
+        return store.create(self.id, name, batch(State(), self._events), self._messages, self._calls)
 
-    def warnings(self) -> list[str]:
+    def result(self, session: str, kind: str, title: str, chat: Chat) -> Imported:
+        return Imported(
+            session=session,
+            format=kind,
+            title=title,
+            turns=self.state.turn,
+            items=len(self.state.items),
+            shelved=sum(1 for _ in self.shelf),
+            instructions=len(chat.instructions),
+            skipped=dict(chat.skipped.most_common()),
+            warnings=self._warnings(),
+        )
+
+    def _warnings(self) -> list[str]:
         found = []
         if self._unpinned:
             found.append(
@@ -198,8 +210,8 @@ class _History:
     def _exchange(self, said: Turn) -> None:
         pending, made_on = transcript.Pending(new_id(), said.exchange), len(self._events) - 1
         self._time = _stored(said.asked or said.answered) or self._time
-        asked, answered = transcript.exchange_rows(self.id, pending, made_on, self._time)
-        self._messages += asked, replace(answered, time=_stored(said.answered) or self._time)
+        *before, answered = transcript.exchange_rows(self.id, pending, made_on, self._time)
+        self._messages += *before, replace(answered, time=_stored(said.answered) or self._time)
         update = self._update(pending.exchange)
         event = replace(update.event, exchange=pending.id)
         self._calls += transcript.update_rows(
@@ -214,10 +226,8 @@ class _History:
         try:
             return patient_update(self.state, exchange, self._updater, self._counter, self._equipment, consulted)
         except ModelError as error:
-            raise ModelError(
-                f"Nothing was imported. {error.message}",
-                f"{error.hint} With `updater='rules'`, no model is needed.".strip(),
-            ) from None
+            hint = f"{error.hint} With `updater='rules'`, no model is needed."
+            raise ModelError(error.message, hint.strip()) from None
 
     def _add(self, origin: str, event: Event) -> None:
         self.state = evolve(self.state, event)

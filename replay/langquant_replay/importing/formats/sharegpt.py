@@ -3,10 +3,12 @@
 import html
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct, field
 
-from langquant_replay.importing.chat import TOOL, Chat, role_of
+from langquant_replay.importing.chat import Chat, role_of
+from langquant_replay.importing.formats.content import take_call, take_result
 from langquant_replay.importing.lazy_json import Record
 
 MARKUP = "web page markup in messages"
@@ -32,6 +34,9 @@ _PAGER = re.compile(r"\A[0-9]{1,2} / [0-9]{1,2}(?:\n+|(?=[A-Z]))")
 
 class _Envelope(Struct):
     role: str = field(name="from")
+    #: A tool's may be any JSON at all.
+    value: Any = None
+    name: str | None = None
 
 
 class _Body(Struct):
@@ -40,16 +45,19 @@ class _Body(Struct):
 
 def read(chat: Chat, messages: Iterable[Record]) -> None:
     for record in messages:
-        role = record.decode(_Envelope).role
-        if role_of(role) == "tool":
-            chat.skip(TOOL)
-            continue
-        scraped = record.decode(_Body).value or ""
-        text = _PAGER.sub("", scraped)
-        if role_of(role) == "assistant":
-            text = _plain(text) if _PAGE.match(text) else _COPY_BUTTON.sub("```\\1\n", text)
-        chat.skip(MARKUP, text != scraped)
-        chat.say(role, text)
+        message = record.decode(_Envelope)
+        role = role_of(message.role)
+        if role == "call":
+            take_call(chat, message.name, message.value)
+        elif role == "tool":
+            take_result(chat, message.value, name=message.name)
+        else:
+            scraped = record.decode(_Body).value or ""
+            text = _PAGER.sub("", scraped)
+            if role == "assistant":
+                text = _plain(text) if _PAGE.match(text) else _COPY_BUTTON.sub("```\\1\n", text)
+            chat.skip(MARKUP, text != scraped)
+            chat.say(message.role, text, name=message.name)
 
 
 def _plain(page: str) -> str:
