@@ -37,13 +37,15 @@ gc.set_threshold(50_000)
 
 # Child processes find the tests' updaters here.
 HELPERS = Path(__file__).parent / "helpers"
+#: They run this checkout's code, whichever is installed.
+SOURCES = [HELPERS.parents[1] / folder for folder in ("", "store", "replay", "cli")]
 REAL_ENCODER, encoder.MiniLM = encoder.MiniLM, ScriptedEncoder
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _children():
     """Not at import: pytest's own workers would inherit it, and their live tests would get the scripted encoder."""
-    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (HELPERS, HELPERS / "startup")))
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, (*SOURCES, HELPERS, HELPERS / "startup")))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -74,7 +76,7 @@ def _own_store(tmp_path, monkeypatch):
 def _real_encoder_if_live(request, monkeypatch):
     if request.node.get_closest_marker("live"):
         monkeypatch.setattr(encoder, "MiniLM", REAL_ENCODER)
-        monkeypatch.setenv("PYTHONPATH", str(HELPERS))
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (*SOURCES, HELPERS))))
 
 
 @pytest.fixture

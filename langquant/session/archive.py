@@ -29,7 +29,7 @@ class Archive:
     """With no path, the store is in memory. Nothing touches the disk until it is used."""
 
     def __init__(self, path: Path | None, notify: Notify) -> None:
-        self.store = Store(path, StoreError)
+        self.store = Store(path, StoreError, notify)
         self.notify = notify
 
     @property

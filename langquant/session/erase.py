@@ -25,8 +25,18 @@ from langquant.state import BUILTIN_FIELDS, ESTIMATE, Exchange, Item, State
 from langquant.text import storable
 from langquant.tokens import load_counter
 from langquant.updaters import BUILTIN
-from langquant_store.records import CallRow, EventRow, MessageRow, SessionRow, chained
-from langquant_store.rewrite import Contents, rewrite
+from langquant_store.contents import Contents, read, rewrite
+from langquant_store.records import (
+    CallRow,
+    ErasureRow,
+    EventRow,
+    MessageRow,
+    SessionRow,
+    SnapshotRow,
+    chained,
+    now,
+    packed,
+)
 from langquant_store.store import Store
 
 #: Stands for the text in an item. In a message each character is starred instead, so that spans stay true.
@@ -66,8 +76,16 @@ def erase(store: Store, *, text: str | None, session: str | None, dry_run: bool)
     with store.atomic():
         eraser = _Eraser(store, text, find_session(store.log, session) if session is not None else None)
         if not dry_run and not eraser.found.empty:
-            summary = ("session" if text is None else "text", eraser.found.versions, eraser.found.messages)
-            rewrite(store, eraser.kept, eraser.session_name, summary)
+            old, kept, found = read(store), eraser.kept, eraser.found
+            alive = {row.session for row in kept.events}
+            kept.names = [
+                replace(it, name=eraser.session_name(it.session, it.name)) for it in old.names if it.session in alive
+            ]
+            kept.erasures = [
+                *old.erasures,
+                ErasureRow(now(), "session" if text is None else "text", found.versions, found.messages),
+            ]
+            rewrite(store, kept)
         return eraser.found
 
 
@@ -80,7 +98,7 @@ class _Eraser:
         spellings = {r"\s+".join(re.escape(spell(word)) for word in words) for spell in _SPELLINGS}
         self.pattern = re.compile("|".join(sorted(spellings)) if words else "(?!)", re.IGNORECASE)
         self.found = Erasure()
-        self.kept = Contents([], [], [], [], [])
+        self.kept = Contents()
         #: The session, purpose and version of each call whose request or answer showed a state with the text.
         self.tainted: set[tuple[str, str, int]] = set()
         #: For each session and version, the ids of the items on the way there that held the text.
@@ -103,7 +121,7 @@ class _Eraser:
                 self.found.sessions.append(session.name)
         gone = doomed.id if doomed else None
         self.found.messages = sum(row.session == gone or bool(self.pattern.search(row.content)) for row in messages)
-        self.kept.messages = [self._message(row) for row in messages if row.session != gone]
+        self.kept.transcript = [self._message(row) for row in messages if row.session != gone]
         self.kept.calls = [self._call(row, row.exchange in touched) for row in calls if row.session != gone]
         self.found.calls += len(calls) - len(self.kept.calls)
         self.found.items = list(dict.fromkeys(self.found.items))
@@ -150,7 +168,7 @@ class _Eraser:
                 row = replace(row, hash="broken before an erasure")
             self.kept.events.append(row)
             if row.depth and row.base == row.version:
-                self.kept.snapshots.append((row.session, row.version, msgspec.json.encode(state)))
+                self.kept.snapshots.append(SnapshotRow(row.session, row.version, packed(msgspec.json.encode(state))))
             if row.version in last_child:
                 places[row.version] = row, was, state
 

@@ -22,6 +22,7 @@ from langquant.state import Exchange, Shelved, State, with_items
 from langquant.text import promptable
 from langquant.tokens import Counter, load_counter
 from langquant.updaters import BUILTIN, load_updater
+from langquant_store.contents import read
 from langquant_store.records import CallRow, EventRow, SessionRow, chained
 from langquant_store.store import Store
 
@@ -66,7 +67,7 @@ class _Audit:
         with store.atomic():
             self.rows = store.log.events(session.id)
             self.moves = store.log.moves(session.id)
-            self.snapshots = store.log.snapshot_versions(session.id)
+            self.snapshots = {row.version for row in read(store, session.id).snapshots}
             messages, calls = store.transcript.messages(session.id), store.transcript.calls(session.id)
         self.asked = {row.exchange: row.content for row in messages if row.role == "user"}
         self.exchanges = transcript.exchanges(messages)

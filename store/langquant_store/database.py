@@ -1,4 +1,4 @@
-"""One DuckDB file of a store, attached for one transaction at a time by an instance that can open nothing else."""
+"""One DuckDB file of a store, attached while the store is held by an instance that can open nothing else."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +8,15 @@ from typing import Any
 
 import duckdb
 
-from langquant_store.folder import REWRITTEN, Folder
+from langquant_store.folder import INDEX, RECOVER, REWRITTEN, Folder, require_usable
 
 #: The format that this release writes. Format N is made by running sql/KIND-1.sql to sql/KIND-N.sql in order.
 FORMAT = 2
 SCRIPTS = Path(__file__).parent / "sql"
+#: Otherwise a newer DuckDB would make files that an older one, which this release allows, cannot open.
+_STORAGE_VERSION = "v2.0.0"
+#: The bytes of a DuckDB file before its first block.
+_HEADERS = 3 * 4096
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -49,31 +53,41 @@ class Database:
         self.path = folder.path / f"{kind}.duckdb" if folder.path else None
         self._connection: Connection | None = None
         self._open = False
+        #: Whether the file is attached for writing; None if it is not attached.
+        self._writable: bool | None = None
+        #: The file's size when this process last knew that its end was not missing.
+        self._whole_at = 0
+        folder.closers.append(self.detach)
 
     def exists(self) -> bool:
-        return self.path.exists() if self.path else self._connection is not None
+        """A state file that is missing beside a transcript counts, so that using it reports the loss."""
+        if not self.path:
+            return self._connection is not None
+        return os.path.lexists(self.path) or self.path.with_name("transcript.duckdb").exists()
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
-        """Create or upgrade the file if need be, and attach it until the block ends. A nested use joins the outer."""
-        with self.folder.hold():
+        """Create, upgrade and attach the file if need be. A nested use joins the outer."""
+        with self.folder.hold(), self.folder.explained(self.path):
             connection = self._connect()
             if self._open:
                 yield connection
                 return
             self._open = True
             try:
-                self._attach(connection, write)
+                if self.path and self._writable not in (True, write):
+                    self._attach(self.path, write)
+                connection = self._connect()
                 connection.begin()
                 yield connection
                 connection.commit()
             except BaseException:
                 with suppress(duckdb.Error):
                     connection.rollback()
+                self.detach()
                 raise
             finally:
                 self._open = False
-                self._detach(connection)
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         """Reading makes no file: a store that is not there has no rows."""
@@ -81,6 +95,12 @@ class Database:
             return []
         with self.transaction() as connection:
             return connection.execute(query, parameters).fetchall()
+
+    def check(self) -> None:
+        """Read every row. DuckDB compares a block with its checksum only when it reads it."""
+        if self.exists():
+            with self.transaction() as connection:
+                _read_all(connection)
 
     @contextmanager
     def rewritten(self) -> Iterator[Connection]:
@@ -91,7 +111,18 @@ class Database:
             self.close()
             self._connection = connection
 
+    def detach(self) -> None:
+        if self._writable is None or not (self.path and self._connection):
+            return
+        self._writable = None
+        try:
+            self._connection.execute("USE memory; DETACH DATABASE IF EXISTS store")
+        except duckdb.Error:
+            # A commit is durable before the checkpoint that failed here. The next writer tries again, and says why.
+            self.close()
+
     def close(self) -> None:
+        self._writable = None
         if self._connection:
             self._connection.close()
             self._connection = None
@@ -103,6 +134,7 @@ class Database:
                     pass
             return self._connection
         if not self._connection:
+            require_usable(self.path.parent, self.folder.fail)
             connection = instance()
             files = ", ".join(literal(f"{self.path}{end}") for end in ("", ".wal", ".wal.checkpoint", ".wal.recovery"))
             connection.execute(f"SET allowed_paths = [{files}]; SET enable_external_access = false")
@@ -116,7 +148,8 @@ class Database:
         try:
             if self.path:
                 self._discard(ending)
-                connection.execute(f"ATTACH {literal(f'{self.path}{ending}')} AS store (TYPE duckdb); USE store")
+                options = f"TYPE duckdb, STORAGE_VERSION {literal(_STORAGE_VERSION)}"
+                connection.execute(f"ATTACH {literal(f'{self.path}{ending}')} AS store ({options}); USE store")
             connection.begin()
             connection.execute("CREATE TABLE format (kind VARCHAR NOT NULL, version INTEGER NOT NULL)")
             self._upgrade(connection, 0)
@@ -135,59 +168,76 @@ class Database:
         for leftover in self.path.parent.glob(f"{self.path.name}{ending}*") if self.path else ():
             leftover.unlink()
 
-    def _attach(self, connection: Connection, write: bool) -> None:
-        if not self.path:
-            return
-        if not self.path.exists():
-            if len(list(self.path.parent.iterdir())) == 1:  # Only the lock: a folder that was made for the store.
-                with suppress(PermissionError):
-                    self.path.parent.chmod(0o700)
-            # Made aside and renamed, so that a crash never leaves a file that is half a store.
-            with self._fresh(".new"):
-                pass
-            for log in self.path.parent.glob(f"{self.path.name}.wal*"):
-                log.replace(log.with_name(f"orphaned-{log.name}"))
-            Path(f"{self.path}.new").replace(self.path)
-        attach = f"ATTACH {literal(self.path)} AS store (TYPE duckdb, READ_ONLY {str(not write).lower()}); USE store"
+    def _attach(self, path: Path, write: bool) -> None:
+        self.detach()
+        if path.is_symlink():
+            # An erasure would replace the link, and leave the text in the file that it led to.
+            raise self.folder.fail(
+                f"{path} is a symbolic link.", "Put the file itself there, or link the whole folder."
+            )
+        if not path.exists():
+            self._create(path)
+        connection, self._writable = self._connect(), write
+        attach = f"ATTACH {literal(path)} AS store (TYPE duckdb, READ_ONLY {str(not write).lower()}); USE store"
+        unfinished = Path(f"{path}.wal").exists()
         try:
             check = f"SELECT max(version) FROM format WHERE kind = {literal(self.kind)}"
             ((found,),) = connection.execute(f"{attach}; {check}").fetchall()
         except (duckdb.CatalogException, duckdb.BinderException):
             found = None
         except duckdb.IOException as error:
-            if "not a valid DuckDB" not in str(error) and self.path.stat().st_size:
+            if "not a valid DuckDB" not in str(error) and path.stat().st_size:
                 raise
             found = None
         if found is None:
-            raise self.folder.fail(
-                f"{self.path} is not a LangQuant {self.kind} file. It was left as it is.",
-                "Move it out of the folder, or choose another folder with `store=`.",
-            )
+            raise self.folder.fail(f"{path} is not a LangQuant {self.kind} file. It was left as it is.", RECOVER)
         if found > FORMAT:
             raise self.folder.fail(
-                f"{self.path} is from a newer release: it has format {found}, and this release reads up to {FORMAT}.",
+                f"{path} is from a newer release: it has format {found}, and this release reads up to {FORMAT}.",
                 "Upgrade LangQuant to open it.",
             )
         # A file that cannot be written is read as it is, so every reader must know the older formats.
-        if found < FORMAT and (write or all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))):
-            connection.execute(f"USE memory; DETACH store; {attach.replace('READ_ONLY true', 'READ_ONLY false')}")
-            connection.begin()
-            self._upgrade(connection, found)
-            connection.commit()
+        if found < FORMAT and not write and all(os.access(it, os.W_OK) for it in (path, path.parent)):
+            self._attach(path, True)
+        elif write:
+            self._require_whole(path, connection, unfinished)
+            if found < FORMAT:
+                connection.begin()
+                self._upgrade(connection, found)
+                connection.commit()
+
+    def _create(self, path: Path) -> None:
+        if self.exists():
+            raise self.folder.fail(f"{path} is missing, though the transcript is there.", RECOVER)
+        if len(list(path.parent.iterdir())) == 1:  # Only the lock: a folder that was made for the store.
+            with suppress(PermissionError):
+                path.parent.chmod(0o700)
+        # Made aside and renamed, so that a crash never leaves a file that is half a store.
+        with self._fresh(".new"):
+            pass
+        for log in path.parent.glob(f"{path.name}.wal*"):
+            log.replace(log.with_name(f"orphaned-{log.name}"))
+        if self.kind == "state":  # It would hold the items of a store that is gone, where no erasure finds them.
+            path.with_name(INDEX).unlink(missing_ok=True)
+        Path(f"{path}.new").replace(path)
+
+    def _require_whole(self, path: Path, connection: Connection, unfinished: bool) -> None:
+        """A commit goes to the write-ahead log, and would succeed however damaged the file is."""
+        if (size := path.stat().st_size) != self._whole_at:
+            blocks = "SELECT total_blocks * block_size FROM pragma_database_size() WHERE database_name = 'store'"
+            # Short is not always damaged: DuckDB cuts off free blocks after it has counted them.
+            if size < _HEADERS + connection.execute(blocks).fetchall()[0][0]:
+                _read_all(connection)
+            self._whole_at = size
+        if unfinished:
+            connection.execute("CHECKPOINT store")
 
     def _upgrade(self, connection: Connection, found: int) -> None:
         for version in range(found + 1, FORMAT + 1):
             connection.execute((SCRIPTS / f"{self.kind}-{version}.sql").read_text("utf-8"))
             connection.execute("INSERT INTO format VALUES (?, ?)", [self.kind, version])
 
-    def _detach(self, connection: Connection) -> None:
-        if not self.path:
-            return
-        try:
-            connection.execute("USE memory; DETACH DATABASE IF EXISTS store")
-        except duckdb.Error:
-            # A commit is durable before the checkpoint that failed here; the next attach takes it from the log.
-            self.close()
-        except BaseException:
-            self.close()
-            raise
+
+def _read_all(connection: Connection) -> None:
+    for (table,) in connection.execute("SHOW TABLES").fetchall():
+        connection.execute("SELECT max(hash(it)) FROM query_table(?) it", [table]).fetchall()

@@ -1,17 +1,22 @@
 """The event log: sessions, their events and the moves of their heads. Rows are added and never changed."""
 
+import collections
 import itertools
 import secrets
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import astuple, replace
 
 from langquant_store.database import Database, insert
-from langquant_store.records import EventRow, Head, Move, MoveKind, NewEvent, SessionRow, chained, now
+from langquant_store.records import EventRow, Head, Move, MoveKind, NewEvent, SessionRow, chained, now, packed, unpacked
 
 FIRST_BRANCH = "main"
+
+_TIPS = """
+    SELECT session, branch, arg_max(version, seq) AS version, bool_or(seq = last) AS current
+    FROM moves JOIN (SELECT session, max(seq) FILTER (checkout) AS last FROM moves GROUP BY session) USING (session)
+    WHERE branch IS NOT NULL OR seq = last GROUP BY session, branch"""
 
 
 def new_id() -> str:
@@ -29,14 +34,33 @@ class EventLog:
         return self.database.transaction() if self.database.exists() else nullcontext()
 
     def sessions(self) -> list[SessionRow]:
-        """The last used first."""
+        """The last used first. One that got no further than its creation does not count as used."""
         rows = self._rows(
             """SELECT session, name, used
                FROM (SELECT session, arg_max(name, seq) AS name FROM names GROUP BY session)
-               JOIN (SELECT session, max(time) AS used, max(seq) AS seq FROM moves GROUP BY session) USING (session)
-               ORDER BY seq DESC"""
+               JOIN (SELECT session, max(time) AS used, max(seq) AS seq, max(version) AS last
+                     FROM moves GROUP BY session)
+               USING (session) ORDER BY last = 0, seq DESC"""
         )
         return [SessionRow(*row) for row in rows]
+
+    def tips(self) -> list[tuple[str, str | None, int, bool]]:
+        """Every session's branches with their versions, and which is checked out. None is a HEAD on no branch."""
+        return self._rows(_TIPS)
+
+    def checked_out(self) -> dict[str, tuple[str | None, bytes | None, list[EventRow]]]:
+        """Of every session: the branch of its HEAD, the snapshot before that if any, and the line from there to it."""
+        heads = f"SELECT session, branch, version AS head, base FROM ({_TIPS}) JOIN events USING (session, version)"
+        heads = f"({heads} WHERE current)"
+        stretches = collections.defaultdict[str, dict[int, EventRow]](dict)
+        with self.reading():
+            for row in self._rows(f"SELECT events.* FROM events JOIN {heads} USING (session, base)"):
+                stretches[row[0]][row[1]] = EventRow(*row)
+            found = self._rows(
+                f"""SELECT h.session, branch, head, payload
+                    FROM {heads} h LEFT JOIN snapshots s ON h.session = s.session AND h.base = s.version"""
+            )
+        return {it: (branch, unpacked(data), _walk(head, stretches[it])) for it, branch, head, data in found}
 
     def names(self, session: str) -> list[str]:
         """Every name that the session has had."""
@@ -158,13 +182,7 @@ class EventLog:
 
     def snapshot(self, session: str, version: int) -> bytes | None:
         rows = self._rows("SELECT payload FROM snapshots WHERE version = ? AND session = ?", version, session)
-        try:
-            return zlib.decompress(rows[0][0]) if rows else None
-        except zlib.error:
-            raise self._fail(f"The snapshot of version {version} is damaged.", "Run `langquant verify`.") from None
-
-    def snapshot_versions(self, session: str) -> set[int]:
-        return {version for (version,) in self._rows("SELECT version FROM snapshots WHERE session = ?", session)}
+        return unpacked(rows[0][0]) if rows else None
 
     def activity(self) -> tuple[int, int]:
         """The number of the store's last move, and of its erasures. While both stand, nothing has been written."""
@@ -197,7 +215,7 @@ class EventLog:
             parent = chained(session, version, parent, event)
             rows.append(parent)
             if parent.depth and parent.base == version:
-                snapshots.append((session, version, zlib.compress(event.snapshot())))
+                snapshots.append((session, version, packed(event.snapshot())))
         self._insert("events", map(astuple, rows))
         if snapshots:
             self._insert("snapshots", snapshots)

@@ -14,7 +14,7 @@ import duckdb
 from msgspec import Struct
 
 from langquant_store.database import SCRIPTS, Connection, Database, insert, instance, literal
-from langquant_store.folder import Folder
+from langquant_store.folder import Folder, require_usable
 from langquant_store.store import Store
 
 VIEWS = ("history", "changes", "items", "shelf", "branches")
@@ -45,8 +45,6 @@ def query(store: Store, sql: str, *, session: str | None, transcript: bool) -> T
                 raise store.folder.fail("Only a query can be run: the history cannot be written.", "Use SELECT.")
             result = connection.execute(sql)
             return Table([column[0] for column in result.description], result.fetchall())
-        except duckdb.InterruptException:
-            raise KeyboardInterrupt from None
         except duckdb.PermissionException as error:
             raise store.folder.fail(
                 "A query cannot read or write files.", "`langquant export` writes Parquet."
@@ -61,13 +59,14 @@ def query(store: Store, sql: str, *, session: str | None, transcript: bool) -> T
 
 def export(store: Store, folder: Path, *, session: str | None, transcript: bool) -> list[Path]:
     paths = [folder / f"{view}.parquet" for view in (*VIEWS, *(TRANSCRIPT_VIEWS if transcript else ()))]
+    require_usable(folder.absolute(), store.folder.fail)
     with _copy(store, session, transcript) as connection:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for path in paths:
                 connection.execute(f"COPY {path.stem} TO {literal(path.absolute())} (FORMAT parquet)")
                 path.chmod(0o600)
-        except (OSError, UnicodeError, duckdb.IOException) as error:
+        except (OSError, duckdb.IOException) as error:
             raise store.folder.fail(f"Cannot write to {folder}: {error}", "Choose another folder.") from error
     return paths
 
@@ -79,29 +78,48 @@ def _reads(statement: duckdb.Statement) -> bool:
 
 @contextmanager
 def _copy(store: Store, session: str | None, transcript: bool) -> Iterator[Connection]:
-    with closing(instance(threads=None)) as connection:
-        connection.execute(
-            """CREATE TABLE _names (session VARCHAR, name VARCHAR);
-               CREATE TABLE _branches (session VARCHAR, branch VARCHAR, version INTEGER, current BOOLEAN);
-               CREATE TABLE _tree (session VARCHAR, version INTEGER, enter INTEGER, leave INTEGER, current BOOLEAN)"""
-        )
-        with store.atomic():
-            with store.log.database.transaction():
-                sessions = [row for row in store.log.sessions() if session in (None, row.id)]
-                heads = {row.id: store.log.head(row.id) for row in sessions}
-                tips = {row.id: store.log.branches(row.id) for row in sessions}
-            _copy_tables(store.log.database, connection, session, "events")
-            if transcript:
-                _copy_tables(store.transcript.database, connection, session, *TRANSCRIPT_VIEWS)
-        for row in sessions:
-            head = heads[row.id]
-            links = connection.execute("SELECT version, parent FROM _events WHERE session = ?", [row.id]).fetchall()
-            insert(connection, "_names", [(row.id, row.name)])
-            insert(connection, "_branches", [(row.name, b, v, b == head.branch) for b, v in tips[row.id].items()])
-            insert(connection, "_tree", [(row.id, *node) for node in _depth_first(links, head.row.version)])
-        for script in ("views.sql", *(["transcript-views.sql"] if transcript else [])):
-            connection.execute((SCRIPTS / script).read_text("utf-8"))
-        yield connection
+    try:
+        with closing(instance(threads=None)) as connection:
+            with store.atomic():
+                names = {row.id: row.name for row in store.log.sessions() if session in (None, row.id)}
+                tips = store.log.tips()
+                _copy_tables(store.log.database, connection, session, "events")
+                if transcript:
+                    _copy_tables(store.transcript.database, connection, session, *TRANSCRIPT_VIEWS)
+            for name in _lay_out(connection, names, tips):
+                store.folder.notify(f"The session '{name}' is damaged, and is left out. Run `langquant verify`.")
+            for script in ("views.sql", *(["transcript-views.sql"] if transcript else [])):
+                connection.execute((SCRIPTS / script).read_text("utf-8"))
+            yield connection
+    except RuntimeError as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # So DuckDB reports Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _lay_out(connection: Connection, names: dict[str, str], tips: list[tuple[str, str | None, int, bool]]) -> list[str]:
+    """Make the tables that the views need beside the events. Gives the names of the sessions that have no place."""
+    connection.execute(
+        """CREATE TABLE _names (session VARCHAR, name VARCHAR);
+           CREATE TABLE _branches (session VARCHAR, branch VARCHAR, version INTEGER, current BOOLEAN);
+           CREATE TABLE _tree (session VARCHAR, version INTEGER, enter INTEGER, leave INTEGER, current BOOLEAN)"""
+    )
+    whole = "SELECT session, list((version, parent)) FROM _events GROUP BY session HAVING bool_and(json_valid(payload))"
+    links = dict(connection.execute(whole).fetchall())
+    heads = {session: version for session, _, version, current in tips if current}
+    kept = {it: name for it, name in names.items() if _is_tree(links.get(it, []), heads.get(it))}
+    # A filter in a view might be run after the JSON functions, which fail on a damaged payload.
+    connection.execute("DELETE FROM _events WHERE NOT json_valid(payload)")
+    insert(connection, "_names", kept.items())
+    insert(connection, "_branches", [(kept[it], *tip) for it, *tip in tips if it in kept and tip[0]])
+    insert(connection, "_tree", [(it, *node) for it in kept for node in _depth_first(links[it], heads[it])])
+    return [name for it, name in names.items() if it not in kept]
+
+
+def _is_tree(links: list[tuple[int, int | None]], head: int | None) -> bool:
+    versions = {version for version, _ in links}
+    rooted = all(parent is None or (parent < version and parent in versions) for version, parent in links)
+    return rooted and head in versions and len(versions) == len(links)
 
 
 def _copy_tables(database: Database, into: Connection, session: str | None, *tables: str) -> None:
@@ -109,10 +127,12 @@ def _copy_tables(database: Database, into: Connection, session: str | None, *tab
     if database.path and database.exists():
         with database.transaction():  # Checks the format and upgrades it.
             pass
-        into.execute(f"ATTACH {literal(database.path)} AS source (TYPE duckdb, READ_ONLY true)")
-        for table in tables:
-            into.execute(f"CREATE TABLE _{table} AS FROM source.{table} {where}", [session])
-        into.execute("DETACH source")
+        database.detach()
+        with database.folder.explained(database.path):
+            into.execute(f"ATTACH {literal(database.path)} AS source (TYPE duckdb, READ_ONLY true)")
+            for table in tables:
+                into.execute(f"CREATE TABLE _{table} AS FROM source.{table} {where}", [session])
+            into.execute("DETACH source")
         return
     # A file that is not there reads as an empty database of its kind.
     source = Database(Folder(None, database.folder.fail), database.kind) if database.path else database

@@ -1,6 +1,7 @@
 """The rows of a store. Each struct's attributes are its table's columns, in order. Times are UTC."""
 
 import hashlib
+import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
@@ -60,6 +61,29 @@ class Head(Struct, frozen=True):
     erasures: int
 
 
+class NameRow(Struct, frozen=True):
+    seq: int
+    session: str
+    time: datetime
+    name: str
+
+
+class SnapshotRow(Struct, frozen=True):
+    session: str
+    version: int
+    #: As `packed` gives it.
+    payload: bytes
+
+
+class ErasureRow(Struct, frozen=True):
+    """The files were written anew. Whoever read them before must read them again."""
+
+    time: datetime
+    kind: Literal["text", "session", "recovery"]
+    versions: int
+    messages: int
+
+
 class SessionRow(Struct, frozen=True):
     id: str
     name: str
@@ -106,6 +130,18 @@ class CallRow(Struct, frozen=True):
 
 def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+def packed(snapshot: bytes) -> bytes:
+    return zlib.compress(snapshot)
+
+
+def unpacked(payload: bytes | None) -> bytes | None:
+    """A snapshot is only a cache, so a damaged one is as good as none."""
+    try:
+        return zlib.decompress(payload) if payload else None
+    except zlib.error:
+        return None
 
 
 def chained(session: str, version: int, parent: EventRow | None, event: NewEvent | EventRow) -> EventRow:

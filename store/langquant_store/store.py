@@ -1,6 +1,10 @@
 """A store: two DuckDB files in one folder, each with an instance of its own that cannot open the other."""
 
-from collections.abc import Sequence
+import os
+import shutil
+import threading
+import weakref
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -11,22 +15,73 @@ from langquant_store.records import CallRow, MessageRow, NewEvent
 from langquant_store.transcript import Transcript
 
 
-class Store:
-    """Nothing touches the disk until it is used, and no file stays open between calls."""
+class _Files:
+    """What every `Store` of one folder shares in a process, so that their threads can pass on the attached files."""
 
     def __init__(self, path: Path | None, fail: Fail) -> None:
         self.folder = Folder(path, fail)
+        self.state, self.transcript = Database(self.folder, "state"), Database(self.folder, "transcript")
+        self.users = weakref.WeakSet[object]()
+        self.process = os.getpid()
+
+    def close(self) -> None:
+        self.state.close()
+        self.transcript.close()
+
+
+_SHARED = weakref.WeakValueDictionary[Path, _Files]()
+_SHARING = threading.Lock()
+
+
+class Store:
+    """Nothing touches the disk until it is used, and no file stays open once the process's calls have returned."""
+
+    def __init__(self, path: Path | None, fail: Fail, notify: Callable[[str], None] | None = None) -> None:
         #: None for a store in memory.
-        self.path = self.folder.path
-        self.log = EventLog(Database(self.folder, "state"))
-        self.transcript = Transcript(Database(self.folder, "transcript"))
+        self.path = Path(os.path.expanduser(path)).absolute() if path else None
+        with _SHARING:
+            files = self.path and _SHARED.get(self.path)
+            if not files or files.process != os.getpid():
+                files = _Files(self.path, fail)
+            if self.path:
+                _SHARED[self.path] = files
+            files.users.add(self)
+        self._files, self.folder = files, files.folder
+        self.folder.notify = notify or self.folder.notify
+        self.log, self.transcript = EventLog(files.state), Transcript(files.transcript)
 
     def exists(self) -> bool:
-        return self.log.database.exists() or self.transcript.database.exists()
+        return self.log.database.exists()
 
-    def atomic(self) -> AbstractContextManager[None]:
-        """No other thread or process uses the store during the block. Each write in it still commits by itself."""
-        return self.folder.hold()
+    def atomic(self, *, patient: bool = False) -> AbstractContextManager[None]:
+        """No other thread or process uses the store during the block. Each write in it still commits by itself.
+
+        Ctrl-C waits for its end. A block that brings finished work is `patient`: it never gives up on the lock.
+        """
+        return self.folder.hold(patient=patient)
+
+    def check(self) -> None:
+        """Read both files whole, and raise an error that names one that is damaged."""
+        self.log.database.check()
+        self.transcript.database.check()
+
+    def backup(self, target: Path) -> list[Path]:
+        """Copy the databases as they are at one moment into a new or empty folder, which is then a store."""
+        target = Path(os.path.expanduser(target))
+        if not (self.path and self.exists()):
+            raise self.folder.fail("There is no store on disk to back up.", "Name its folder with `store=`.")
+        with self.atomic():
+            self.check()
+            self.folder.detach()
+            # The state comes last, so that a copy that broke off is reported as damaged.
+            names = [f"{kind}.duckdb{end}" for kind in ("transcript", "state") for end in (".wal", "")]
+            try:
+                target.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if any(target.iterdir()):
+                    raise self.folder.fail(f"{target} is not empty.", "A backup overwrites nothing: name a new folder.")
+                return [_copy(self.path / name, target / name) for name in names if (self.path / name).exists()]
+            except OSError as error:
+                raise self.folder.fail(f"Cannot write to {target}: {error}", "Choose another folder.") from error
 
     def create(
         self,
@@ -37,15 +92,15 @@ class Store:
         calls: Sequence[CallRow],
     ) -> str | None:
         """Store a whole session or nothing of it. Gives its name, or None if `name` is taken."""
-        with self.atomic():
+        with self.atomic(patient=True):
             try:
                 # The events are committed last: they are what makes the session exist.
                 with self.log.database.transaction(write=True):
                     if created := self.log.create(session, name, events):
                         self.transcript.write(messages, calls)
             except BaseException:
-                # Ctrl-C between the two commits would leave text in the transcript that no session owns.
-                if self.transcript.messages(session) and not self.log.event(session, 0):
+                # A failure between the two commits would leave text in the transcript that no session owns.
+                if self.transcript.database.exists() and not self.log.event(session, 0):
                     with self.transcript.database.transaction(write=True) as connection:
                         for table in ("transcript", "calls"):
                             connection.execute(f"DELETE FROM {table} WHERE session = ?", [session])
@@ -53,5 +108,17 @@ class Store:
         return created[0] if created else None
 
     def close(self) -> None:
-        self.log.database.close()
-        self.transcript.database.close()
+        with _SHARING:
+            self._files.users.discard(self)
+            if not self._files.users:
+                self.folder.if_idle(self._files.close)
+
+
+def _copy(source: Path, target: Path) -> Path:
+    new = target.with_name(f"{target.name}.new")
+    new.touch(0o600)
+    with source.open("rb") as read, new.open("wb") as written:
+        shutil.copyfileobj(read, written)
+        written.flush()
+        os.fsync(written.fileno())
+    return new.replace(target)

@@ -55,6 +55,16 @@ def read_only(folder):
             path.chmod(0o700 if path.is_dir() else 0o600)
 
 
+@contextmanager
+def held(store):
+    """As by another process."""
+    import fcntl
+
+    with (store / "lock").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def shelve_all(session):
     """Empties the state onto the shelf, by a budget that holds nothing."""
     budget, session.approx_token_budget = session.approx_token_budget, 30

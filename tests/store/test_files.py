@@ -11,7 +11,7 @@ import pytest
 from langquant import LangQuantSession
 from langquant_store import database, lock
 from langquant_store.database import FORMAT
-from support import LITERAL, run, without_privilege
+from support import LITERAL, held, run, without_privilege
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX permissions and limits")
 
@@ -140,9 +140,10 @@ def test_a_full_disk_loses_nothing(made, cli):
     assert cli("add", "facts", "More").code == cli("verify").code == 0
 
 
+@posix
 def test_a_lock_that_is_never_freed(made, cli, monkeypatch):
     monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0.05)
-    with lock.locked(made / "lock"):
+    with held(made):
         assert "Another process has held the store" in cli("log").err
 
 

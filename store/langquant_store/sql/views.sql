@@ -131,14 +131,14 @@ WITH
         GROUP BY v.session, v.version
     )
 SELECT session, version, parent, turn, time, origin, payload ->> 'updater' AS updater,
-       (payload ->> '$.scaffold.tokens')::BIGINT AS tokens, budget,
+       try_cast(payload ->> '$.scaffold.tokens' AS BIGINT) AS tokens, budget,
        coalesce(added, 0) AS added, coalesce(replaced, 0) AS replaced, coalesce(removed, 0) AS removed,
        coalesce(json_array_length(payload, '$.refused'), 0)::BIGINT AS refused,
        payload ->> 'failure' AS failure, payload ->> 'stand_in' AS stand_in,
-       (payload ->> 'seconds')::DOUBLE AS seconds, payload ->> 'exchange' AS exchange,
+       try_cast(payload ->> 'seconds' AS DOUBLE) AS seconds, payload ->> 'exchange' AS exchange,
        current, coalesce(branches, []) AS branches, hash,
-       coalesce((payload -> 'recalled')::INTEGER[], []) AS recalled,
-       coalesce((payload -> 'related')::INTEGER[], []) AS related
+       coalesce(try_cast(payload -> 'recalled' AS INTEGER[]), []) AS recalled,
+       coalesce(try_cast(payload -> 'related' AS INTEGER[]), []) AS related
 FROM _versions LEFT JOIN budgets USING (session, version) LEFT JOIN counts USING (session, version)
      LEFT JOIN holders USING (session, version)
 ORDER BY session, version;
