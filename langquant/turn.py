@@ -115,12 +115,22 @@ class ModelTools:
 
     def ask(self, system: str, prompt: str, *, schema: dict[str, Any] | None = None, max_tokens: int = 512) -> str:
         system, prompt = promptable(system), promptable(prompt)
-        request = Request(
-            system=system, prompt=prompt, schema=schema, max_tokens=max_tokens, temperature=0.0, seed=self._seed
-        )
+        request = Request(system=system, prompt=prompt, schema=schema, max_tokens=max_tokens, temperature=0.0)
+        request = replace(request, seed=self._seed, penalties=False)
         started, answer, ending = time.perf_counter(), None, Ending()
         try:
-            text, ending = complete(self._model(), request, self._stop)
+            model = self._model()
+            text, ending = complete(model, request, self._stop)
+            if ending.cut and ending.reasoned:
+                # The allowance was for the answer alone. A model that cannot stop thinking gets the window's rest.
+                room = model.info().window - self.count(system) - self.count(prompt) - TEMPLATE_TOKENS
+                if (longer := min(room, max_tokens + LONGEST_REPLY)) > max_tokens:
+                    text, ending = complete(model, replace(request, max_tokens=longer), self._stop)
+            if ending.cut and ending.reasoned:
+                raise ModelError(
+                    "The state model ran out of room while it was reasoning.",
+                    "Choose a `state_model=` that does not reason, or turn reasoning off on its server.",
+                )
             if ending.cut:
                 raise ModelError(f"The state model's answer was cut off at {max_tokens} tokens.")
             answer = text

@@ -55,7 +55,7 @@ def test_reading_loads_no_engine(store, command):
     *shown, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     assert "Tea" in "".join(shown)
     engine = {f"langquant.{room}" for room in ("decide", "english", "models", "turn", "updaters")}
-    assert not set(json.loads(loaded)) & {*engine, "langquant_replay", "httpx", "numpy", "onnxruntime"}
+    assert not set(json.loads(loaded)) & {*engine, "langquant_replay", "httpx", "ollama", "numpy", "onnxruntime"}
 
 
 def texts(*folders):

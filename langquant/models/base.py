@@ -29,6 +29,8 @@ class Request(Struct, frozen=True, kw_only=True):
     schema: dict[str, Any] | None = None
     #: How many of the likeliest tokens to report at each position of the answer, up to 20. Zero asks for none.
     logprobs: int = 0
+    #: False turns off the model's own penalties on repetition, which would spoil a quotation or a list of numbers.
+    penalties: bool = True
 
 
 class TokenChoice(Struct, frozen=True):
@@ -48,6 +50,8 @@ class Ending(Struct, frozen=True):
     #: Empty unless the request asked for them and the server gives them. Reasoning is left out here too, but a code
     #: fence that llama.cpp strips from a structured answer is not.
     logprobs: tuple[TokenChoice, ...] = ()
+    #: Whether some of `max_tokens` went on reasoning.
+    reasoned: bool = False
 
 
 class ModelInfo(Struct, frozen=True):

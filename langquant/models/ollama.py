@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from langquant.downloads import Progress
 from langquant.errors import ModelError
@@ -13,7 +13,13 @@ from langquant.models.reasoning import Answer, Logprob
 from langquant.models.transport import Connection, Hints, RefusedError, split_address, without_login
 from langquant.tokens import Counter
 
+if TYPE_CHECKING:
+    from langquant.models.ollama_client import Client
+
 _DEFAULT_PORT = 11434
+
+#: Without these, Ollama drops the start of a long prompt, where the scaffold is. The package cannot send them.
+_NO_SILENT_CUTS = {"truncate": False, "shift": False}
 
 _HINTS = Hints(
     down="Start it with `ollama serve`, point `ollama_url=` at it, "
@@ -29,42 +35,9 @@ class _Version(Struct):
     version: str = ""
 
 
-class _Tag(Struct):
-    name: str = ""
-    digest: str = ""
-
-
-class _Tags(Struct):
-    models: list[_Tag] | None = None
-
-
 class _Shown(Struct):
     model_info: dict[str, Any] | None = None
     remote_host: str = ""
-
-
-class _Message(Struct):
-    content: str = ""
-    thinking: str = ""
-
-
-class _Chunk(Struct):
-    """A line from /api/chat, which fills `message`, or from /api/generate, which fills `response`."""
-
-    message: _Message | None = None
-    response: str = ""
-    thinking: str = ""
-    logprobs: list[Logprob] | None = None
-    done: bool = False
-    done_reason: str = "stop"
-    prompt_eval_count: int | None = None
-    eval_count: int | None = None
-
-
-class _PullStatus(Struct):
-    status: str = ""
-    total: int | None = None
-    completed: int = 0
 
 
 class OllamaModel:
@@ -74,13 +47,16 @@ class OllamaModel:
         self._server = _connect(endpoints)
         self._info: ModelInfo | None = None
         self._has_merges = False
+        self._architecture = ""
         self._counter: Counter | None = None
 
     def info(self) -> ModelInfo:
         if self._info is None:
             metadata = self._metadata(verbose=False)
             self._has_merges = metadata.get("tokenizer.ggml.model") == "gpt2"
-            trained = metadata.get(f"{metadata.get('general.architecture')}.context_length")
+            self._architecture = str(metadata.get("general.architecture"))
+            trained = metadata.get(f"{self._architecture}.context_length")
+            # The package has no call for this.
             version = self._server.ask_if_known(f"{self._server.url}/api/version", _Version) or _Version()
             window = min(self._wanted, trained) if isinstance(trained, int) and trained > 0 else self._wanted
             self._info = ModelInfo(f"ollama {version.version}".strip(), self._digest(), window)
@@ -100,34 +76,50 @@ class OllamaModel:
         body = self._body(request.max_tokens, request.temperature, request.seed)
         if request.logprobs:
             body |= {"logprobs": True, "top_logprobs": request.logprobs}
+        if not request.penalties:
+            body["options"] |= {"presence_penalty": 0, "frequency_penalty": 0, "repeat_penalty": 1}
         if request.schema is not None:
+            body["format"] = request.schema
             # Before Ollama 0.31.2, /api/chat with think:false applies no grammar to a thinking model such as qwen3.5.
-            body |= {"system": request.system, "prompt": request.prompt, "format": request.schema}
-            return f"{self._server.url}/api/generate", body
-        body["messages"] = [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]
-        return f"{self._server.url}/api/chat", body
+            if not body["think"]:
+                return f"{self._server.url}/api/generate", body | {"system": request.system, "prompt": request.prompt}
+        messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.prompt}]
+        return f"{self._server.url}/api/chat", body | {"messages": messages, "tools": []}
 
     def stream(self, request: Request) -> Generator[str | Ending]:
-        return self._stream(*self.wire(request))
+        return self._stream(self.wire(request)[1])
 
     def close(self) -> None:
         self._server.close()
 
-    def _stream(self, url: str, body: dict[str, Any]) -> Generator[str | Ending]:
-        answer = Answer()
-        with contextlib.closing(self._server.lines(url, body, model=self._name)) as lines:
-            for line in lines:
-                chunk = self._server.decode(line, _Chunk)
-                message = chunk.message or _Message(chunk.response, chunk.thinking)
-                yield from answer.add(message.content, chunk.logprobs)
-                if message.thinking:
+    def _stream(self, body: dict[str, Any]) -> Generator[str | Ending]:
+        answer, chatting = Answer(), "messages" in body
+        arguments = {key: value for key, value in body.items() if key not in _NO_SILENT_CUTS}
+        with _client(self._server, _NO_SILENT_CUTS, self._name) as client:
+            for chunk in client.chat(**arguments) if chatting else client.generate(**arguments):
+                text, thinking = (
+                    (chunk.message.content, chunk.message.thinking) if chatting else (chunk.response, chunk.thinking)
+                )
+                yield from answer.add(text, convert(chunk.logprobs or [], list[Logprob], from_attributes=True))
+                if thinking:
                     answer.skip_reasoning()
-                if chunk.done and chunk.done_reason in ("stop", "length"):
+                if chunk.done and chunk.done_reason in ("stop", "length", None):
                     yield from answer.finish()
-                    cut = chunk.done_reason == "length"
-                    yield Ending(cut, chunk.prompt_eval_count, chunk.eval_count, tuple(answer.logprobs))
+                    counts = chunk.prompt_eval_count, chunk.eval_count
+                    yield Ending(chunk.done_reason == "length", *counts, tuple(answer.logprobs), answer.reasoned)
                     return
         raise self._server.stopped_early()
+
+    def _read(self, text: str) -> int:
+        """Have the model read `text`, with no template round it. Gives the server's count, start token included."""
+        return (
+            next(
+                end
+                for end in self._stream(self._body(1, 0.0, None) | {"raw": True, "prompt": text})
+                if isinstance(end, Ending)
+            ).prompt_tokens
+            or 0
+        )
 
     def _rebuild_counter(self) -> Counter | None:
         from langquant.tokens import gguf, load
@@ -136,11 +128,10 @@ class OllamaModel:
 
         def probe_counts() -> list[int]:
             """Ollama has no route that counts, but it reports the length of a prompt that it has read."""
-            body = self._body(1, 0.0, None) | {"stream": False, "raw": True, "prompt": gguf.PROBE}
-            read = self._server.ask(f"{self._server.url}/api/generate", _Chunk, body, model=self._name)
+            read = self._read(gguf.PROBE)
             # The count includes the token that starts a text. Where the file is silent, the family decides on that.
             starts = metadata.get("tokenizer.ggml.add_bos_token")
-            return [(read.prompt_eval_count or 0) - extra for extra in ((0, 1) if starts is None else (bool(starts),))]
+            return [read - extra for extra in ((0, 1) if starts is None else (bool(starts),))]
 
         return load.from_metadata(self._name, metadata, probe_counts)
 
@@ -149,13 +140,15 @@ class OllamaModel:
         options = {"num_ctx": self.info().window, "num_predict": max(max_tokens, 1), "temperature": temperature}
         if seed is not None:
             options["seed"] = seed
-        fixed = {"stream": True, "think": False, "truncate": False, "shift": False}
-        return {"model": self._name, **fixed, "options": options}
+        # gpt-oss ignores think:false, and can only be told to think less.
+        think = "low" if self._architecture in ("gptoss", "gpt-oss") else False
+        return {"model": self._name, "stream": True, "think": think, **_NO_SILENT_CUTS, "options": options}
 
     def _metadata(self, *, verbose: bool) -> dict[str, Any]:
         # The server forwards even a question about a cloud model, so such a name is refused before any is asked.
         if ":" in self._name and self._name.lower().endswith((":cloud", "-cloud")):
             raise self._remote()
+        # Not the package's `show`, which drops `remote_host`: the only sign of a model that runs elsewhere.
         body = {"model": self._name, "verbose": verbose}
         shown = self._server.ask(f"{self._server.url}/api/show", _Shown, body, model=self._name)
         if shown.remote_host:
@@ -163,9 +156,10 @@ class OllamaModel:
         return shown.model_info or {}
 
     def _digest(self) -> str:
-        tags = self._server.ask_if_known(f"{self._server.url}/api/tags", _Tags) or _Tags()
         names = (self._name.lower(), f"{self._name.lower()}:latest")
-        return next((tag.digest for tag in tags.models or () if tag.name.lower() in names), "")
+        with contextlib.suppress(RefusedError), _client(self._server) as client:
+            return next((tag.digest or "" for tag in client.list().models if str(tag.model).lower() in names), "")
+        return ""
 
     def _remote(self) -> ModelError:
         return ModelError(
@@ -179,13 +173,12 @@ def pull(name: str, endpoints: Endpoints, progress: Progress | None = None) -> N
     server = _connect(endpoints)
     hint = f"Check the name and the network; `ollama pull {name}` goes on from where this stopped."
     try:
-        with contextlib.closing(server.lines(f"{server.url}/api/pull", {"model": name, "stream": True})) as lines:
-            for line in lines:
-                step = server.decode(line, _PullStatus)
+        with _client(server) as client:
+            for step in client.pull(name, stream=True):
                 if step.status == "success":
                     return
                 if progress:
-                    progress(step.status, step.completed, step.total)
+                    progress(step.status or "", step.completed or 0, step.total)
     except RefusedError as error:
         raise ModelError(f"Could not pull {name}. {error.message}", hint) from error
     finally:
@@ -212,6 +205,15 @@ def parse_host(host: str) -> str:
     port = parts.port or ({"http": 80, "https": 443}[parts.scheme] if explicit else _DEFAULT_PORT)
     login = "".join(parts.netloc.rpartition("@")[:2])
     return f"{parts.scheme}://{login}{f'[{name}]' if ':' in name else name}:{port}{parts.path.rstrip('/')}"
+
+
+def _client(
+    server: Connection, added: dict[str, Any] | None = None, model: str = ""
+) -> contextlib.AbstractContextManager["Client"]:
+    """Importing the package takes a third of a second, which only a command that asks the server should pay."""
+    from langquant.models.ollama_client import client
+
+    return client(server, added or {}, model)
 
 
 def _connect(endpoints: Endpoints) -> Connection:

@@ -31,6 +31,7 @@ class Answer:
         self.logprobs: list[TokenChoice] = []
         self._phase: Literal["start", "thinking", "gap", "answer"] = "start"
         self._held = ""
+        self.reasoned = False
 
     def add(self, text: str | None, logprobs: Sequence[Logprob] | None = None) -> Iterator[str]:
         """Take one chunk, and give what is then known to be part of the answer."""
@@ -41,7 +42,7 @@ class Answer:
         self._held += storable(text or "")
         if self._phase == "start":
             if self._held.lstrip().startswith(_OPEN):
-                self._phase = "thinking"
+                self._phase, self.reasoned = "thinking", True
             elif not _OPEN.startswith(self._held.lstrip()):
                 self._phase = "answer"
         if self._phase == "thinking":
@@ -59,6 +60,7 @@ class Answer:
 
     def skip_reasoning(self) -> None:
         """The server marked a chunk as reasoning, so the tokens up to it were not the answer's."""
+        self.reasoned = True
         if self._phase != "answer":
             self.logprobs.clear()
 

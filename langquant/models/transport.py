@@ -2,19 +2,22 @@
 
 import contextlib
 import ipaddress
+import itertools
 import json
+import logging
 import re
 import socket
 import threading
+import time
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
 import msgspec
 
 from langquant.errors import MissingModelError, ModelError
-from langquant.text import printable
+from langquant.models import reasons
 
 if TYPE_CHECKING:
     import httpx
@@ -27,10 +30,10 @@ _CONNECT_SECONDS = 10.0
 #: How Ollama, llama.cpp, vLLM and LM Studio word a prompt that does not fit.
 _OVERFLOW = re.compile(r"context[ _](?:length|size|window)|maximum model length", re.IGNORECASE)
 
-#: Servers append the prompt or the answer that they choked on after one of these. Errors are stored with the state,
-#: so the quotation stops there.
-_QUOTATION = re.compile(r"[:{\[\n]\s*['\"{\[]|\bat pos \d|\braw=|\n")
-_QUOTED_CHARACTERS = 200
+#: A 429 that no waiting mends, as OpenAI words it.
+_NO_CREDIT = b"insufficient_quota"
+#: A rate limit is waited out this many times. If the server names no time, the waits are 1, 2, 4 … seconds.
+_WAITS = 6
 
 
 class Hints(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +48,13 @@ class Hints(msgspec.Struct, frozen=True, kw_only=True):
 
 class RefusedError(ModelError):
     """The server answered, with an error. To a question that not every server knows, that only means no."""
+
+    #: The server's own words, whole. They may quote the request, and so are never shown or stored.
+    reason = ""
+
+
+class DeniedError(ModelError):
+    """The server wants another key or login."""
 
 
 class Connection:
@@ -61,6 +71,7 @@ class Connection:
         self._client: httpx.Client | None = None
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._lock = threading.Lock()
+        self._hung_up = threading.Event()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Connection, self._arguments
@@ -76,7 +87,7 @@ class Connection:
         except RefusedError:
             return None
 
-    def lines(self, url: str, body: dict[str, Any], *, model: str = "") -> Generator[bytes]:
+    def lines(self, url: str, body: dict[str, Any] | None, *, model: str = "") -> Generator[bytes]:
         """The lines of a streamed answer. Closing this hangs up, which makes the server stop generating."""
         with self._open(url, body, model) as response:
             # httpx's own `iter_lines` also breaks at U+0085 and U+2028, which JSON leaves unescaped.
@@ -94,10 +105,19 @@ class Connection:
             # Not msgspec's parser, which would refuse a whole answer for one lone surrogate.
             value = json.loads(data)
             if isinstance(value, dict) and value.get("error"):
-                raise self._refusal(_error_text(value), "reported an error")
+                raise self._refusal(reasons.of_value(value), "reported an error")
             return msgspec.convert(value, shape)
         except (ValueError, RecursionError, msgspec.ValidationError):
-            raise RefusedError(f"{self._who} did not answer with the JSON expected.", self._hints.address) from None
+            raise self.garbled() from None
+
+    def garbled(self) -> RefusedError:
+        return RefusedError(f"{self._who} did not answer with the JSON expected.", self._hints.address)
+
+    def said_nothing(self) -> ModelError:
+        return ModelError(
+            f"{self._who} sent an empty answer, as some servers do when the request is too long for the window.",
+            f"Try again, lower `approx_token_budget=`, or {self._hints.window}.",
+        )
 
     def stopped_early(self) -> ModelError:
         return ModelError(
@@ -110,6 +130,8 @@ class Connection:
         with self._lock:
             client, self._client = self._client, None
             sockets = list(self._sockets)
+            self._hung_up.set()
+            self._hung_up = threading.Event()
         # Merely closing a socket neither wakes the thread that reads it nor tells the server.
         for open_socket in sockets:
             with contextlib.suppress(OSError):
@@ -122,13 +144,25 @@ class Connection:
         import httpx
 
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        hung_up, patience = self._hung_up, self._timeout
         try:
-            with self._connect().stream(method, url, content=content, extensions={"trace": self._trace}) as response:
-                if not response.is_success:
-                    raise self._status_error(response.status_code, response.read(), model)
-                yield response
+            for waits in itertools.count():
+                with self._connect().stream(
+                    method, url, content=content, extensions={"trace": self._trace}
+                ) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    response.read()
+                seconds = _wait_asked(response, 2.0**waits)
+                if seconds is None or seconds > patience or waits == _WAITS:
+                    raise self._status_error(response, body or (), model)
+                logging.getLogger("langquant").warning(f"{self._who} is busy; trying again in {seconds:.3g} s.")
+                patience -= seconds
+                if _pause(hung_up, seconds):
+                    raise ModelError("The call was interrupted.")
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            raise ModelError(f"Cannot reach {self._whom} ({_brief(str(error))}).", self._hints.down) from error
+            raise ModelError(f"Cannot reach {self._whom} ({reasons.brief(str(error))}).", self._hints.down) from error
         except httpx.TimeoutException as error:
             raise ModelError(
                 f"{self._who} sent nothing for {self._timeout:g} seconds.",
@@ -158,7 +192,10 @@ class Connection:
                 timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS))
                 try:
                     # httpx would send even loopback traffic, and so every prompt, through HTTP_PROXY.
-                    self._client = httpx.Client(headers=headers, timeout=timeout, trust_env=not _is_loopback(self.url))
+                    trusted = not is_loopback(self.url)
+                    # A client that is given its transport uses no proxy.
+                    direct = httpx.HTTPTransport() if trusted and _in_no_proxy_range(self.url) else None
+                    self._client = httpx.Client(headers=headers, timeout=timeout, trust_env=trusted, transport=direct)
                 except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
                     raise ModelError(
                         f"The proxy or certificate settings do not allow a connection to {self._whom}.",
@@ -166,29 +203,36 @@ class Connection:
                     ) from error
             return self._client
 
-    def _status_error(self, status: int, content: bytes, model: str) -> ModelError:
-        try:
-            said = _error_text(json.loads(content))
-        except (ValueError, RecursionError):
-            said = ""
+    def _status_error(self, response: "httpx.Response", fields: Collection[str], model: str) -> ModelError:
+        status, reason = response.status_code, reasons.of_body(response.content)
+        http = f"(HTTP {status}){self._because(reason, fields)}"
         if status in (401, 403):
-            return ModelError(f"{self._who} refused access (HTTP {status}).", self._hints.key)
-        if status == 404 and model and said:
-            return MissingModelError(f"{self._who} has no model {model}.", self._hints.missing.format(model=model))
+            return DeniedError(f"{self._who} refused access {http}.", self._hints.key)
+        if status == 402 or _NO_CREDIT in response.content:
+            return ModelError(f"{self._who} says that the account is out of credit {http}.", "Check its billing.")
+        if status == 404 and model and reason and response.content.lstrip().startswith((b"{", b"[")):
+            hint = self._hints.missing.format(model=model)
+            return MissingModelError(f"{self._who} has no model {model}{self._because(reason)}.", hint)
         if status < 400 or status in (404, 405):
-            return RefusedError(f"{self._who} does not know this request (HTTP {status}).", self._hints.address)
+            return RefusedError(f"{self._who} does not know this request {http}.", self._hints.address)
         if status in (429, 503):
-            return ModelError(f"{self._who} is busy or still loading (HTTP {status}).", "Try again in a moment.")
-        return self._refusal(said, f"failed with HTTP {status}")
+            when = f"{seconds:.0f} seconds" if (seconds := _wait_asked(response, 0)) else "a moment"
+            return ModelError(f"{self._who} is busy or still loading {http}.", f"Try again in {when}.")
+        return self._refusal(reason, f"failed with HTTP {status}", fields)
 
-    def _refusal(self, said: str, what: str) -> RefusedError:
-        if _OVERFLOW.search(said):
-            return RefusedError(
-                f"The request is too long for the model's window: {_brief(said)}.",
-                f"Shorten the message, lower `approx_token_budget=`, or {self._hints.window}.",
-            )
-        cause = f": {_brief(said)}" if said else ""
-        return RefusedError(f"{self._who} {what}{cause}.", "Try again; the server's log may say more.")
+    def _refusal(self, reason: str, what: str, fields: Collection[str] = ()) -> RefusedError:
+        message, hint = f"{self._who} {what}", "Try again; the server's log may say more."
+        if _OVERFLOW.search(reason):
+            message = "The request is too long for the model's window"
+            hint = f"Shorten the message, lower `approx_token_budget=`, or {self._hints.window}."
+        error = RefusedError(f"{message}{self._because(reason, fields)}.", hint)
+        error.reason = reason
+        return error
+
+    def _because(self, reason: str, fields: Collection[str] = ()) -> str:
+        if self._api_key:
+            reason = re.sub(rf"(?<!\w){re.escape(self._api_key)}(?!\w)", "…", reason)
+        return f": {brief}" if (brief := reasons.brief(reason, fields)) else ""
 
 
 def split_address(url: str) -> SplitResult | None:
@@ -205,7 +249,7 @@ def without_login(url: str) -> str:
     return re.sub(r"^(\w+://)?[^/]*@", r"\1", url)
 
 
-def _is_loopback(url: str) -> bool:
+def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     try:
         address = ipaddress.ip_address(host)
@@ -214,12 +258,32 @@ def _is_loopback(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _error_text(value: object) -> str:
-    """Servers send `{"error": TEXT}`, `{"error": {"message": TEXT}}` or `{"message": TEXT}`."""
-    while isinstance(value, dict):
-        value = value.get("error") or value.get("message")
-    return value if isinstance(value, str) else ""
+def _in_no_proxy_range(url: str) -> bool:
+    """httpx reads NO_PROXY's names and addresses, but not a range such as 192.168.0.0/16."""
+    from urllib.request import getproxies
+
+    for entry in getproxies().get("no", "").split(","):
+        with contextlib.suppress(ValueError):
+            if ipaddress.ip_address(urlsplit(url).hostname or "") in ipaddress.ip_network(entry.strip(), strict=False):
+                return True
+    return False
 
 
-def _brief(said: str) -> str:
-    return printable(_QUOTATION.split(said[:_QUOTED_CHARACTERS])[0]).strip(" .:")
+def _wait_asked(response: "httpx.Response", unsaid: float) -> float | None:
+    """The seconds until a refused request may be sent again, or None if waiting will not help."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    if response.status_code not in (429, 503) or _NO_CREDIT in response.content:
+        return None
+    after = response.headers.get("Retry-After", "")
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", after):
+        return float(after)
+    with contextlib.suppress(ValueError, OverflowError):
+        if date := parsedate_tz(after):
+            return max(0.0, mktime_tz(date) - time.time())
+    return unsaid if response.status_code == 429 else None
+
+
+def _pause(hung_up: threading.Event, seconds: float) -> bool:
+    """Whether the wait was cut short."""
+    return hung_up.wait(seconds)

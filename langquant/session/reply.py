@@ -6,6 +6,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from langquant.errors import ModelError
 from langquant.models.base import Ending, Model, Request
 from langquant.session.transcript import Pending
 from langquant.state import Exchange
@@ -58,6 +59,9 @@ class Reply:
                     if (safe := len(text.rstrip()) - 1) > shown:
                         yield text[shown:safe]
                         shown = safe
+            if not text.strip():
+                cause = "spent its whole reply on reasoning" if piece.reasoned else "gave an empty reply"
+                raise ModelError(f"The model {cause}.", "Try again, reword the message, or choose another model.")
         except BaseException as error:
             if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
                 self.pending = conversation.cut_short(self._asked, text)

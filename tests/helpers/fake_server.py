@@ -35,6 +35,7 @@ class Reply:
     status: int = 200
     #: Sent as they are in place of all the above but `status`.
     raw: bytes | None = None
+    headers: dict[str, str] = field(default_factory=dict)
     #: Seconds before each piece.
     delay: float = 0.0
     #: Go silent after this many pieces until `server.release` is set or the client hangs up.
@@ -126,7 +127,7 @@ class FakeServer:
         known = sorted({earlier.model for earlier in self.requests if earlier.model} - self.missing)
         return {
             "/api/version": {"version": "0.24.0"},
-            "/api/tags": {"models": [{"name": name, "digest": name.encode().hex().ljust(64, "0")} for name in known]},
+            "/api/tags": {"models": [{"model": name, "digest": name.encode().hex().ljust(64, "0")} for name in known]},
             "/api/show": {"model_info": self.model_info},
             "/v1/models": {"data": [{"id": name} for name in known]},
         }.get(call.path, Reply(status=404, raw=b"404 page not found"))
@@ -145,8 +146,8 @@ class _Handler(BaseHTTPRequestHandler):
             reply = Reply(raw=_line(reply))
         try:
             self.send_response(reply.status)
-            self.send_header("Transfer-Encoding", "chunked")
-            self.send_header("Connection", "close")
+            for header in (reply.headers | {"Transfer-Encoding": "chunked", "Connection": "close"}).items():
+                self.send_header(*header)
             self.end_headers()
             for block in self._blocks(call, reply):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(block), block))

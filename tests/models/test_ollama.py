@@ -1,5 +1,9 @@
 """Most of Ollama's traps do not show in a small model's answers, so these tests read the requests."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from msgspec.structs import replace
 
@@ -36,6 +40,7 @@ def test_every_call_has_the_same_load_settings_and_forbids_silent_cuts(server):
     assert reply.body == fixed | {
         "options": {"num_ctx": 8000, "num_predict": 300, "temperature": 0.7},
         "messages": [{"role": "system", "content": "Notes"}, {"role": "user", "content": "Hi"}],
+        "tools": [],
     }
     assert update.body == fixed | {
         "options": {"num_ctx": 8000, "num_predict": 1, "temperature": 0, "seed": 0},
@@ -59,9 +64,38 @@ def test_loading_a_model_is_not_an_answer(server):
         drain(open_model("tiny", server.endpoints, window=99).stream(REPLY))
 
 
-def test_the_api_key_of_another_server_is_not_sent(server):
-    open_model("tiny", replace(server.endpoints, api_key="k"), window=99).info()
+def test_gpt_oss_is_told_to_think_little_and_gets_its_schema_after_the_thinking(server):
+    server.model_info = {"general.architecture": "gptoss"}
+    url, body = open_model("gpt-oss:20b", server.endpoints, window=99).wire(UPDATE)
+    assert (url, body["think"], body["format"]) == (f"{server.url}/api/chat", "low", SCHEMA)
+
+
+def test_no_key_that_is_meant_for_another_server_is_sent(server, monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_KEY", "for-the-cloud")
+    server.script("Hi.")
+    drain(open_model("tiny", replace(server.endpoints, api_key="k"), window=99).stream(REPLY))
     assert {call.headers.get("Authorization") for call in server.requests} == {None}
+
+
+def test_the_package_makes_the_calls_at_an_address_with_a_path(server, monkeypatch):
+    import ollama
+
+    chat, asked = ollama.Client.chat, []
+    monkeypatch.setattr(ollama.Client, "chat", lambda self, **given: asked.append(given) or chat(self, **given))
+    server.routes = {"/in/api/show": {}, "/in/api/chat": {"message": {"role": "a", "content": "Hi."}, "done": True}}
+    model = open_model("tiny", replace(server.endpoints, ollama_url=f"{server.url}/in"), window=99)
+    assert drain(model.stream(REPLY))[0] == "Hi."
+    assert [given["model"] for given in asked] == ["tiny"]
+
+
+def test_an_environment_that_the_package_cannot_read_stops_nothing(server):
+    odd = {"OLLAMA_HOST": "127.0.0.1:port", "all_proxy": server.url.replace("http", "socks")}
+    program = f"""
+import os, langquant
+print(langquant.LangQuantSession(ollama_url={server.url!r}, updater="none").chat("Hello"), os.environ["OLLAMA_HOST"])
+"""
+    server.script("Hi.")
+    assert subprocess.check_output([sys.executable, "-c", program], env=os.environ | odd) == b"Hi. 127.0.0.1:port\n"
 
 
 def test_a_login_in_the_address_is_sent_but_not_shown(server):
@@ -126,7 +160,10 @@ def test_a_pull_needs_the_word_success(server, last, cause):
 
 def serve_vocabulary(server, family, extra=0, **changes):
     server.model_info |= VOCABULARY | changes
-    server.routes["/api/generate"] = {"prompt_eval_count": len(probe(rebuild(VOCABULARY, family))) + extra}
+    server.routes["/api/generate"] = {
+        "done": True,
+        "prompt_eval_count": len(probe(rebuild(VOCABULARY, family))) + extra,
+    }
 
 
 def counter_of(server):

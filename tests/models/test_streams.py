@@ -1,9 +1,12 @@
 """What holds for both protocols: the answer, how it ends, and every way that a server can fail."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import pytest
 from hypothesis import given
@@ -11,10 +14,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from fake_server import Reply, drain
+from langquant import LangQuantSession, turn
 from langquant.errors import MissingModelError, ModelError
-from langquant.models import is_embedded, is_ollama, open_model
+from langquant.models import is_embedded, is_ollama, open_model, transport
 from langquant.models.base import Ending, Endpoints, Request, TokenChoice
 from langquant.models.reasoning import Answer
+from langquant.tokens import ESTIMATOR
 
 REQUEST = Request(system="The notes.", prompt="Say it.", max_tokens=50, temperature=0.5)
 
@@ -96,7 +101,17 @@ def test_think_tags_are_found_wherever_the_chunks_break(text, shown, cuts):
         (Reply(raw=b'{"choices": 3, "done": "secret"}\n'), "JSON", "address"),
         (Reply(status=400, error="the input length exceeds the context length"), "too long", "`approx_token_budget=`"),
         (Reply(status=400, error="request exceeds the available context size"), "too long", "`approx_token_budget=`"),
-        (Reply(status=401, error="secret is not a key"), "refused access", ""),
+        (Reply(status=403, error="Not in your country"), "refused access (HTTP 403): Not in your country", ""),
+        (Reply(status=400, error='{"error": {"code": 400, "message": "no grammar"}}'), "400: no grammar.", "log"),
+        (Reply(error='runner: {"error": {"message": "bad: \\"secret"}}'), "error: runner: bad.", "log"),
+        (Reply(status=500, error='cannot parse {"message": "secret"}'), "500: cannot parse.", "log"),
+        (Reply(status=400, error="Bad value: 'stream' is off: 'secret'"), "Bad value: 'stream' is off.", "log"),
+        (Reply(status=400, error="\n  Two lines\nsecret"), "400: Two lines.", "log"),
+        (Reply(status=422, raw=b'{"detail": [{"msg": "Not a list", "input": "secret"}]}'), "Not a list", "log"),
+        (Reply(status=400, raw=b'[{"error": {"code": "bad_role"}}]'), "bad_role", "log"),
+        (Reply(status=500, raw=b"upstream is asleep"), "upstream is asleep", "log"),
+        (Reply(status=429, raw=b'{"error": {"message": "Pay", "code": "insufficient_quota"}}'), "credit", "billing"),
+        (Reply(status=429, error="Daily limit", headers={"Retry-After": "3600"}), "Daily limit", "3600 seconds"),
         (Reply(status=404, raw=b"404 page not found"), "does not know", "address"),
         (Reply(status=503, error="busy"), "busy", "Try again"),
         (Reply(status=502, raw=b"<html>secret</html>"), "HTTP 502", "Try again"),
@@ -112,6 +127,80 @@ def test_a_failure_names_its_cause_and_a_next_step_and_quotes_no_answer(model, s
     assert "secret" not in str(caught.value)
     assert not isinstance(caught.value, MissingModelError)
     assert drain(model.stream(REQUEST))[0] == "Fine."
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    seconds = []
+    monkeypatch.setattr(transport, "_pause", lambda _, wait: seconds.append(wait))
+    return seconds
+
+
+def limited(after=None, status=429):
+    return Reply(status=status, error="Slow down", headers={} if after is None else {"Retry-After": after})
+
+
+def test_a_rate_limit_is_waited_out_as_the_server_says(model, server, waits, caplog):
+    server.script(limited("2"), limited("soon"), limited("0.5", 503), limited(formatdate(0, usegmt=True)), "Fine.")
+    assert drain(model.stream(REQUEST))[0] == "Fine."
+    assert waits == [2, 2, 0.5, 0]
+    assert "trying again in 0.5 s" in caplog.text
+
+
+def test_a_wait_may_be_given_as_a_date(model, server, waits, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1000.0)
+    server.script(limited(formatdate(1007, usegmt=True)), "Fine.")
+    assert (drain(model.stream(REQUEST))[0], waits) == ("Fine.", [7])
+
+
+@pytest.mark.parametrize(("after", "waited"), [(None, [1, 2, 4, 8]), ("0", [0] * 6)])
+def test_waiting_ends_at_the_timeout_or_after_a_few_tries(model, server, waits, after, waited):
+    server.responder = lambda _: limited(after)
+    with pytest.raises(ModelError, match="Slow down"):
+        drain(model.stream(REQUEST))
+    assert waits == waited
+
+
+def test_closing_a_model_ends_a_wait(model, server, monkeypatch):
+    pause = transport._pause
+    monkeypatch.setattr(transport, "_pause", lambda *wait: model.close() or pause(*wait))
+    server.script(limited("15"), "Too late.")
+    with pytest.raises(ModelError, match="interrupted"):
+        drain(model.stream(REQUEST))
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [(Reply(), "empty"), (Reply(" \n"), "empty"), (Reply(thinking="hm", ending="length"), "reasoning")],
+)
+def test_a_reply_without_words_makes_no_turn(spec, server, reply, cause):
+    server.script(reply)
+    session = LangQuantSession(spec, ollama_url=server.url, base_url=server.base_url, updater="none")
+    with pytest.raises(ModelError, match=cause):
+        session.chat("Hello")
+    assert session.state.turn == 0
+
+
+def test_only_state_calls_turn_the_penalties_off(model, server):
+    server.responder = lambda _: "1 1 1"
+    turn.ModelTools(ESTIMATOR, lambda: model, None).ask("Rules", "Spans")
+    drain(model.stream(REQUEST))
+    update, reply = (call.body.get("options", call.body) for call in server.calls)
+    assert (update["presence_penalty"], update["frequency_penalty"]) == (0, 0)
+    assert not [key for key in reply if "penalty" in key]
+
+
+def test_a_state_model_that_cannot_stop_thinking_is_given_room_for_it(model, server):
+    def respond(call):
+        limit = call.body.get("max_tokens") or call.body["options"]["num_predict"]
+        return Reply("{}", thinking="hm") if limit > 1000 else Reply(thinking="hm", ending="length")
+
+    server.responder = respond
+    tools = turn.ModelTools(ESTIMATOR, lambda: model, None)
+    assert tools.ask("Rules", "Spans", max_tokens=50) == "{}"
+    assert len(tools.calls) == 1
+    with pytest.raises(ModelError, match=r"while it was reasoning.*`state_model=`"):
+        tools.ask("Rules", "1" * 3500, max_tokens=50)
 
 
 def test_a_missing_model_has_its_own_error(model, server):
@@ -175,6 +264,18 @@ def test_loopback_traffic_skips_the_proxy(model, server, monkeypatch):
         assert proxy.requests == []
 
 
+@pytest.mark.parametrize(("ranges", "direct"), [("box, 127.0.0.0/8", True), ("127.1.0.0/16", False)])
+def test_a_range_in_no_proxy_skips_the_proxy(model, server, monkeypatch, ranges, direct):
+    # The scripted server stands for one on the LAN.
+    monkeypatch.setattr(transport, "is_loopback", lambda _: False)
+    with type(server)() as proxy:
+        monkeypatch.setenv("no_proxy", ranges)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        with contextlib.suppress(ModelError):
+            model.info()
+        assert (bool(server.requests), bool(proxy.requests)) == (direct, not direct)
+
+
 @pytest.mark.parametrize(
     ("name", "kind"),
     [
@@ -203,4 +304,4 @@ def test_opening_imports_nothing_heavy():
     )
     loaded = set(json.loads(subprocess.check_output([sys.executable, "-c", program])))
     assert "langquant.models.embedded" in loaded
-    assert not loaded & {"httpx", "tokenizers", "numpy", "xllamacpp", "huggingface_hub"}
+    assert not loaded & {"httpx", "tokenizers", "numpy", "xllamacpp", "huggingface_hub", "ollama"}
