@@ -47,10 +47,15 @@ def _rules(bench: Bench) -> tuple[list[Step], list[float]]:
     with contextlib.closing(script.lead_in(bench.folder(), script.past[:-1])) as conversation:
         conversation.choose(updater="rules")
         for exchange in (script.past[-1], *script.measured):
-            pending = Pending(new_id(), exchange)
-            steps.append((conversation.state, exchange, conversation.consult(pending, conversation.state)))
+            steps.append(
+                (
+                    conversation.state,
+                    exchange,
+                    conversation.recall.for_update(conversation.state, exchange, conversation.counter),
+                )
+            )
             update, took = _timed(conversation, *steps[-1])
-            conversation.conclude(pending, "observe", update)
+            conversation.commit("observe", update.event)
             seconds.append(took)
     return steps, seconds[1:]
 

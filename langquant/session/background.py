@@ -11,11 +11,10 @@ from contextlib import suppress
 
 from langquant import turn
 from langquant.errors import LangQuantError
-from langquant.recall import Consulted
-from langquant.session.conversation import INTERRUPTED, Conversation
+from langquant.session.conversation import Conversation
 from langquant.session.history import Version
+from langquant.session.intake import Intake
 from langquant.session.transcript import Pending
-from langquant.state import State
 
 
 def warm_up(conversation: Conversation) -> threading.Thread:
@@ -37,14 +36,10 @@ class BackgroundUpdate:
     def __init__(
         self, conversation: Conversation, pending: Pending, report: Callable[[Version], None], *, warm: bool
     ) -> None:
-        self._conversation, self._pending, self._report = conversation, pending, report
-        self._claim = threading.Lock()
-        self._stop = threading.Event()
+        self._conversation, self._report, self._warm = conversation, report, warm
+        self._intake = Intake(conversation, conversation.propose, pending, "chat")
         self._outcome: Future[None] = Future()
-        self._warm = warm
-        # Read here: after `interrupt`, the thread may still be at work while the conversation moves on.
-        state = conversation.state
-        threading.Thread(target=self._run, args=(state, conversation.consult(pending, state)), daemon=True).start()
+        threading.Thread(target=self._run, daemon=True).start()
 
     def done(self, within: float = 0.0) -> bool:
         with suppress(TimeoutError):
@@ -57,25 +52,20 @@ class BackgroundUpdate:
         self._outcome.result()
 
     def interrupt(self) -> None:
-        """Commit the update as failed, unless its own event is being committed already."""
-        self._stop.set()
-        if self._claim.acquire(blocking=False):
-            self._conclude(turn.Update(turn.failed(self._conversation.state, self._conversation.counter, INTERRUPTED)))
+        """Commit the update as failed, unless its own event is committed already."""
+        if version := self._intake.interrupt():
+            self._report(version)
         else:
             self._outcome.result()
 
-    def _run(self, state: State, consulted: Consulted) -> None:
+    def _run(self) -> None:
         try:
-            update = self._conversation.propose(self._pending, state, consulted, self._stop)
-            if not self._claim.acquire(blocking=False):
-                return
-            self._conclude(update)
-            if self._warm:
-                warm_up(self._conversation)
-            self._conversation.index()
+            version = self._intake.run()
+            if not self._intake.interrupted:
+                self._report(version)
+                if self._warm:
+                    warm_up(self._conversation)
+                self._conversation.index()
             self._outcome.set_result(None)
         except BaseException as error:
             self._outcome.set_exception(error)
-
-    def _conclude(self, update: turn.Update) -> None:
-        self._report(self._conversation.conclude(self._pending, "chat", update))

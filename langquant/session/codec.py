@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -69,6 +70,16 @@ def state_at(log: EventLog, row: EventRow) -> State:
         if not tail or tail[0].parent is not None:
             raise
     return fold(start, map(event_of, tail))
+
+
+def folded(snapshot: bytes | None, line: Sequence[EventRow]) -> State | None:
+    """The state at the end of `line`, if that starts at the root or at the version of a sound `snapshot`."""
+    if line and line[0].parent is None:
+        return fold(State(), map(event_of, line))
+    with suppress(StoreError):
+        if snapshot and line and line[0].version == line[0].base:
+            return fold(snapshot_state(snapshot), map(event_of, line[1:]))
+    return None
 
 
 def last_children(rows: Sequence[EventRow]) -> dict[int | None, int]:

@@ -13,7 +13,7 @@ from langquant.recall import Shelf
 from langquant.session.changes import Change as Change
 from langquant.session.changes import change_of, changes_by
 from langquant.session.changes import diff as diff
-from langquant.session.codec import event_of, state_at
+from langquant.session.codec import event_of, folded, state_at
 from langquant.session.lives import Life as Life
 from langquant.session.lives import blame as blame
 from langquant.session.lives import lives as lives
@@ -43,6 +43,8 @@ class Version(Struct, frozen=True, kw_only=True):
     branches: tuple[str, ...] = ()
     #: The shelved items that the turn's message was sent with. Their `op` is "recall".
     recalled: tuple[Change, ...] = ()
+    #: Only from the call that made it: the branch that it could not join, because it conflicts with another writer.
+    forked_from: str | None = None
 
 
 def describe(row: EventRow, event: Event, ledger: Ledger, shelf: Callable[[], Shelf]) -> Version:
@@ -108,12 +110,14 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
 
 def sessions(log: EventLog, notify: Notify) -> list[SessionInfo]:
     """The last used first."""
+    with log.reading():
+        rows, heads = log.sessions(), log.checked_out()
     listed = []
-    for row in log.sessions():
+    for row in rows:
+        branch, snapshot, line = heads.get(row.id, (None, None, []))
         try:
-            with log.reading():
-                head = log.head(row.id)
-                state = state_at(log, head.row)
+            head = line[-1] if line else log.head(row.id).row
+            state = folded(snapshot, line) or state_at(log, head)
         except StoreError as error:
             notify(f"The session '{row.name}' is left out. {error}")
             continue
@@ -122,8 +126,8 @@ def sessions(log: EventLog, notify: Notify) -> list[SessionInfo]:
                 name=row.name,
                 used=row.used.replace(tzinfo=UTC),
                 turn=state.turn,
-                version=head.row.version,
-                branch=head.branch,
+                version=head.version,
+                branch=branch,
                 items=len(state.items),
                 model=state.settings.model,
                 updater=state.settings.updater,

@@ -6,17 +6,20 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from langquant.errors import ModelError
+from langquant.errors import ModelError, StoreError
 from langquant.models.base import Ending, Model, Request
 from langquant.session.transcript import Pending
 from langquant.state import Exchange
-from langquant_store.records import MessageRow
+from langquant_store import interrupts
+from langquant_store.records import Head, MessageRow
 
 
 class Asked(Struct, frozen=True):
     """A message that is stored, and the request for its reply."""
 
     message: MessageRow
+    #: Where the request was made.
+    head: Head
     request: Request
     #: The ids of the shelved items in the request.
     recalled: tuple[int, ...]
@@ -24,7 +27,8 @@ class Asked(Struct, frozen=True):
     started: float
 
     def answered(self, reply: str) -> Pending:
-        return Pending(self.message.exchange, Exchange(self.message.content, reply, self.message.day), self.recalled)
+        exchange = Exchange(self.message.content, reply, self.message.day)
+        return Pending(self.message.exchange, exchange, self.recalled, self.head.erasures)
 
 
 class _Conversation(Protocol):
@@ -62,12 +66,16 @@ class Reply:
             if not text.strip():
                 cause = "spent its whole reply on reasoning" if piece.reasoned else "gave an empty reply"
                 raise ModelError(f"The model {cause}.", "Try again, reword the message, or choose another model.")
+            with interrupts.held():
+                self.pending = conversation.finish(self._asked, text, piece)
         except BaseException as error:
-            if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
-                self.pending = conversation.cut_short(self._asked, text)
-            else:
-                conversation.abandon(self._asked, text)
+            if self.pending or isinstance(error, StoreError):
+                raise
+            with interrupts.held():
+                if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
+                    self.pending = conversation.cut_short(self._asked, text)
+                else:
+                    conversation.abandon(self._asked, text)
             raise
-        self.pending = conversation.finish(self._asked, text, piece)
         if text[shown:]:
             yield text[shown:]

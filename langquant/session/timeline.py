@@ -1,11 +1,11 @@
 """A place in one session's history, and the state and the shelf there. This module never reads the transcript."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from langquant import scaffold
 from langquant.errors import LangQuantError
-from langquant.events import Event, evolve
+from langquant.events import Event, evolve, fold
 from langquant.recall import Shelf
 from langquant.session.codec import Entry, batch, event_of, state_at
 from langquant.session.segments import shelf_at
@@ -98,43 +98,65 @@ class Timeline:
             self._adopt_stored()
 
     def commit(self, origin: str, event: Event) -> None:
-        after, before = evolve(self.state, event), self.head
+        before, new = self.head, batch(self.state, [Entry(origin, event)])
         kind: MoveKind = "turn" if event.exchange and origin != "retry" else "edit"
-        self._head = self.log.append(before, batch(self.state, [Entry(origin, event)]), kind)
-        self.state = after
-        if self._shelf is not None:
-            self._shelf.apply(event)
-        if self._head.branch != before.branch:
-            why = f"Another writer has moved '{before.branch}'" if before.branch else "That was an old version"
+        self.advance(self.log.append(before, new, kind), [event])
+        if self.head.branch != before.branch:
+            why = (
+                f"Another writer's change to '{before.branch}' conflicts"
+                if before.branch
+                else "That was an old version"
+            )
             left = f" `diff {before.branch}` compares it with what was done there." if before.branch else ""
-            self.notify(f"{why}, so this goes on in the new branch '{self._head.branch}'.{left}")
+            self.notify(f"{why}, so this goes on in the new branch '{self.head.branch}'.{left}")
+
+    def advance(self, head: Head, events: Sequence[Event]) -> None:
+        """Go to `head`, which `events` lead to from here."""
+        self._head, self._state = head, fold(self.state, events)
+        for event in events if self._shelf is not None else ():
+            self.shelf.apply(event)
+
+    def ahead(self) -> tuple[Head, list[Event]] | None:
+        """What other writers have added to this branch, and where it leads. None if they added nothing to this line."""
+        head = self.head
+        version = self.log.branches(self.id).get(head.branch or "", head.row.version)
+        tip = self.log.require(self.id, version)
+        events = self._events_to(tip)
+        return (Head(tip, head.branch, *self.log.activity()), events) if events else None
+
+    def reread(self) -> None:
+        """Stay at this version, as it reads after an erasure. That renames what had the text in its name."""
+        head, branch = self.head, self.head.branch
+        with self.log.reading():
+            if not (row := self.log.event(self.id, head.row.version)):
+                raise LangQuantError(f"The session '{self.name}' has been erased.", "Start a new one.")
+            if branch and branch not in self.log.branches(self.id):
+                moves = reversed(self.log.moves(self.id))
+                branch = next((it.branch for it in moves if it.seq <= head.seq and it.version == row.version), None)
+            self.name = next(iter(self.log.names(self.id)), self.name)
+            self._go(Head(row, branch, head.seq, self.log.erasures()))
 
     def sync(self) -> None:
-        """Follow the edits, undos and checkouts made elsewhere. Another writer's turns are not followed: they fork."""
+        """Follow the turns, edits, undos and checkouts of other writers."""
         if self._head is None:
             self._adopt_stored()
             return
-        head = self._head
         with self.log.reading():
-            activity = self.log.activity()
-            if activity == (head.seq, head.erasures):
+            if self.log.is_current(self._head):
                 return
+            if self.log.erasures() != self._head.erasures:
+                self.reread()
+            head = self._head
             branch, version = head.branch, head.row.version
-            erased = activity[1] != head.erasures
-            if erased and branch:  # An erasure renames what had the text in its name.
-                earlier = [move for move in self.log.moves(self.id) if move.seq <= head.seq and move.version == version]
-                if earlier and branch not in (move.branch for move in earlier):
-                    branch = earlier[-1].branch
             for move in self.log.moves(self.id, head.seq):
-                here = move.previous == version and branch in (None, move.branch)
-                if move.checkout and (move.kind in ("checkout", "branch") or (here and move.kind != "turn")):
+                goes_on = move.branch == branch if branch else move.checkout and move.previous == version
+                if goes_on or (move.checkout and move.kind in ("checkout", "branch")):
                     branch, version = move.branch, move.version
-            row = self.log.event(self.id, version)
-            if row is None:
-                raise LangQuantError(f"The session '{self.name}' has been erased.", "Start a new one.")
-            self._go(Head(row, branch, *activity))
-            if erased:
-                self.name = next(stored.name for stored in self.log.sessions() if stored.id == self.id)
+            there = Head(self.log.require(self.id, version), branch, *self.log.activity())
+            if self._state is not None and (events := self._events_to(there.row)):
+                self.advance(there, events)
+            else:
+                self._go(there)
         if version != head.row.version:
             self.notify(f"The session was changed elsewhere, and is now at version {version}.")
 
@@ -175,6 +197,12 @@ class Timeline:
     def rename(self, name: str) -> None:
         self.log.rename(self.id, checked_name(name))
         self.name = name
+
+    def _events_to(self, row: EventRow) -> list[Event]:
+        """Those that lead from here to `row`; none if it does not descend from this version."""
+        here = self.head.row
+        line = self.log.line(row, row.depth - here.depth) if row.depth > here.depth else []
+        return [event_of(it) for it in line] if line and line[0].parent == here.version else []
 
     def _named(self, base: str) -> EventRow | None:
         if base == "HEAD":

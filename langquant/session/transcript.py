@@ -35,6 +35,10 @@ class Pending(Struct, frozen=True):
     exchange: Exchange
     #: The ids of the shelved items that the message was sent with; None if the reply was not made just now.
     recalled: tuple[int, ...] | None = None
+    #: The store's erasures when the text was last the transcript's; None if they are the timeline's.
+    erasures: int | None = None
+    #: Whether an event has counted its turn already: that of an update that failed.
+    counted: bool = False
 
 
 def messages(timeline: Timeline, transcript: Transcript) -> list[Message]:
@@ -43,12 +47,13 @@ def messages(timeline: Timeline, transcript: Transcript) -> list[Message]:
         return []
     line = {row.version for row in timeline.log.line(timeline.head.row)}
     turns: dict[str, int] = {}
-    taken = set()
+    # Two writers' messages interleave in the transcript, so each exchange is put where its event is.
+    taken: dict[str, int] = {}
     for row in timeline.log.events(timeline.id):
-        taken.add(exchange := event_of(row).exchange)
+        taken.setdefault(exchange := event_of(row).exchange, row.version)
         if row.version in line:
             turns[exchange] = row.turn
-    rows = transcript.messages(timeline.id)
+    rows = sorted(transcript.messages(timeline.id), key=lambda row: taken.get(row.exchange, row.version + 0.5))
     answered = {row.exchange for row in rows if row.role == "assistant" and row.status != "partial"}
     return [
         Message(
@@ -61,6 +66,30 @@ def messages(timeline: Timeline, transcript: Transcript) -> list[Message]:
         for row in rows
         if row.exchange in turns or (row.exchange not in taken and row.version in line)
     ]
+
+
+def unfinished(timeline: Timeline, transcript: Transcript) -> Pending | None:
+    """The last exchange, if its update failed or never ran.
+
+    Only settings may have changed since: they are how the user picks another updater to try.
+    """
+    if not timeline.started:
+        return None
+    since = [timeline.head.row]
+    while since[-1].origin == "settings" and since[-1].parent is not None and len(since) < 20:
+        since.append(timeline.log.require(timeline.id, since[-1].parent))
+    exchange_id = transcript.last_answered(timeline.id, [row.version for row in since])
+    last, counted = event_of(since[-1]), False
+    if exchange_id is None or timeline.log.mentions(timeline.id, exchange_id, since[-1].version):
+        if not last.failure:
+            return None
+        exchange_id, counted = last.exchange, True
+    exchange = stored_exchange(transcript, exchange_id)
+    return Pending(exchange_id, exchange, None, timeline.head.erasures, counted) if exchange else None
+
+
+def stored_exchange(transcript: Transcript, exchange_id: str) -> Exchange | None:
+    return exchanges(transcript.exchange(exchange_id)).get(exchange_id)
 
 
 def exchanges(rows: Iterable[MessageRow]) -> dict[str, Exchange]:

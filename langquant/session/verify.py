@@ -53,7 +53,7 @@ class _Mismatch(Exception):
 
 
 def verify(store: Store, session: SessionRow | None = None) -> Verdict:
-    verdict = Verdict(erasures=store.log.erasures())
+    verdict = Verdict(erasures=len(read(store, "-").erasures))
     for row in [session] if session else store.log.sessions():
         if problem := _Audit(store, row, verdict).run():
             verdict.problems.append(problem)

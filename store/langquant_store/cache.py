@@ -1,7 +1,7 @@
 """The derived index: a file of keys and values that may be lost at any time. No fault of it reaches a caller.
 
 A key must determine its value, so a value is right or missing, but never stale. The file is stamped with the store's
-number of erasures, and takes nothing from a writer that read the store before the last of them.
+erasures, and takes nothing from a writer that read the store before the last of them.
 """
 
 import os
@@ -16,7 +16,7 @@ from langquant_store.log import EventLog
 
 
 class Cache:
-    """The index, for a process that has seen `erasures` erasures. A store in memory has none."""
+    """The index, for a process that last saw these `erasures`. A store in memory has none."""
 
     def __init__(self, log: EventLog, erasures: int) -> None:
         self._log, self._erasures = log, erasures

@@ -131,7 +131,7 @@ def _readable(path: Path, kind: str) -> Iterator[tuple[str, list[tuple[Any, ...]
     source, bare = path, path.with_name(f"{path.name}.new")
     try:
         if _tried(path, "SELECT 1") is None:  # The fault may be in its write-ahead log alone.
-            source = shutil.copy(path, bare)
+            source = shutil.copyfile(path, bare)
         for table in _TABLES[kind]:
             ((count,),) = _tried(source, f"SELECT count(*) FROM {table}") or [(0,)]
             yield table, _tried(source, f"FROM {table} ORDER BY rowid") or _part(source, table, 0, count)

@@ -65,6 +65,11 @@ class Database:
             return self._connection is not None
         return os.path.lexists(self.path) or self.path.with_name("transcript.duckdb").exists()
 
+    def identity(self) -> tuple[int, int] | None:
+        """It changes when another file takes this one's place. None if there is no file."""
+        found = self.path.stat() if self.path and self.path.exists() else None
+        return found and (found.st_ino, found.st_mtime_ns)
+
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:
         """Create, upgrade and attach the file if need be. A nested use joins the outer."""

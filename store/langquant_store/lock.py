@@ -143,6 +143,7 @@ def _pauses(announce: Callable[[], None], patient: bool) -> Iterator[None]:
         if silent and waited >= SILENT_SECONDS:
             silent = False
             announce()
-        interrupts.deliver()
+        if not (patient and silent):  # Finished work outlasts a Ctrl-C that comes during a short wait.
+            interrupts.deliver()
         yield
     raise TimeoutError

@@ -28,10 +28,16 @@ class EventLog:
         self.database = database
         self._rows = database.rows
         self._fail = database.folder.fail
+        self._erasures: tuple[object, int] = None, 0
 
     def reading(self) -> AbstractContextManager[object]:
         """The reads in the block see one moment of the log and attach its file once. No write may be among them."""
         return self.database.transaction() if self.database.exists() else nullcontext()
+
+    def open_for_writing(self) -> None:
+        """For the store's holder, before the reads that lead to a write: they then share its attachment."""
+        with self.database.transaction(write=True):
+            pass
 
     def sessions(self) -> list[SessionRow]:
         """The last used first. One that got no further than its creation does not count as used."""
@@ -63,8 +69,8 @@ class EventLog:
         return {it: (branch, unpacked(data), _walk(head, stretches[it])) for it, branch, head, data in found}
 
     def names(self, session: str) -> list[str]:
-        """Every name that the session has had."""
-        return [name for (name,) in self._rows("SELECT name FROM names WHERE session = ?", session)]
+        """Every name that the session has had, the newest first."""
+        return [name for (name,) in self._rows("SELECT name FROM names WHERE session = ? ORDER BY seq DESC", session)]
 
     def create(self, session: str, name: str | None, events: Sequence[NewEvent]) -> tuple[str, Head] | None:
         """Start a session, named for the day if `name` is none. None if the name is taken."""
@@ -87,17 +93,14 @@ class EventLog:
         """Add `events` after `head`. If its branch has moved on, or it is on none, they start a new branch."""
         session, parent = head.row.session, head.row
         with self.database.transaction(write=True):
-            seq, erasures = self.activity()
-            if erasures != head.erasures:
-                raise self._fail(
-                    "Something was erased from the store in the meantime, so the change was not made.",
-                    "Try again; after a reply, `retry` makes its update.",
-                )
-            ((tip, last),) = self._rows(
-                "SELECT arg_max(version, seq) FILTER (branch = ?), max(version) FROM moves WHERE session = ?",
-                head.branch,
+            ((seq, tip, last),) = self._rows(
+                """SELECT max(seq), arg_max(version, seq) FILTER (session = $1 AND branch = $2),
+                          max(version) FILTER (session = $1) FROM moves""",
                 session,
+                head.branch,
             )
+            if (erasures := self.erasures()) != head.erasures:
+                raise self._fail("Something was erased from the store in the meantime.", "Try again.")
             branch = head.branch if tip == parent.version else _unused("branch-", 2, set(self.branches(session)))
             row = self._add(session, parent, last + 1, events)
             return self._move(Head(row, branch, seq, erasures), kind, parent.version, checkout)
@@ -185,12 +188,27 @@ class EventLog:
         return unpacked(rows[0][0]) if rows else None
 
     def activity(self) -> tuple[int, int]:
-        """The number of the store's last move, and of its erasures. While both stand, nothing has been written."""
-        rows = self._rows("SELECT coalesce(max(seq), 0), (SELECT count(*) FROM erasures) FROM moves")
-        return (rows[0][0], rows[0][1]) if rows else (0, 0)
+        """The number of the store's last move, and `erasures`."""
+        with self.reading():
+            rows = self._rows("SELECT coalesce(max(seq), 0) FROM moves")
+            return rows[0][0] if rows else 0, self.erasures()
 
     def erasures(self) -> int:
-        return self.activity()[1]
+        """A number that changes whenever the files are written anew. The same file need not be attached to know it."""
+        if not self.database.exists():
+            return 0
+        with self.database.folder.hold():
+            if not (file := self.database.identity()) or file != self._erasures[0]:
+                # A count would not do: a recovery can lose the record of erasures, and then adds one of its own.
+                ((number,),) = self._rows("SELECT coalesce(sum(epoch_us(time)) % 2147483646, 0) FROM erasures")
+                self._erasures = file, int(number)
+            return self._erasures[1]
+
+    def is_current(self, head: Head) -> bool:
+        """Whether nothing has happened to the session since `head` was taken."""
+        with self.reading():
+            moved = self._rows("SELECT 1 FROM moves WHERE seq > ? AND session = ?", head.seq, head.row.session)
+            return not moved and self.erasures() == head.erasures
 
     def stretches(self, row: EventRow) -> Iterator[list[EventRow]]:
         """The line to `row` in pieces that each start at a snapshot, the last piece first."""

@@ -56,7 +56,7 @@ class Head(Struct, frozen=True):
 
     row: EventRow
     branch: str | None
-    #: The last move, and the number of erasures, that had been made when this place was taken.
+    #: `EventLog.activity` when this place was taken.
     seq: int
     erasures: int
 

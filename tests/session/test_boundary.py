@@ -70,7 +70,11 @@ def test_a_recall_that_opens_the_transcript_is_caught(store, server, monkeypatch
 
 
 def test_an_instance_that_is_not_confined_is_caught(store, monkeypatch):
-    monkeypatch.setattr(Database, "_connect", lambda database: vars(database).setdefault("unconfined", instance()))
+    def unconfined(database):
+        database._connection = database._connection or instance()
+        return database._connection
+
+    monkeypatch.setattr(Database, "_connect", unconfined)
     with pytest.raises(pytest.fail.Exception, match="DID NOT RAISE"):
         check_structure(store)
 

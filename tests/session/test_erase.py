@@ -141,10 +141,9 @@ def test_a_turn_in_flight_does_not_bring_the_text_back(session, store, server):
     stream = session.stream("And now?")
     next(stream)
     LangQuantSession(store=store).erase(text=SECRET)
-    with pytest.raises(LangQuantError, match="erased from the store in the meantime"):
-        list(stream)
     server.script("{}")
-    session.retry()
+    list(stream)
+    assert session.state.turn == 5
     assert SECRET not in server.calls[-1].prompt
     assert session.verify().ok
 

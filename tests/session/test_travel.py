@@ -105,7 +105,7 @@ class History(RuleBasedStateMachine):
 
     def attached(self):
         """Lets a run of reads share one attachment of the state file, which costs more than a read does."""
-        return self.session._conversation.timeline.log.database.transaction()
+        return self.session._conversation.store.atomic()
 
     @invariant()
     def agrees_with_the_model(self):
