@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from langquant._version import __version__
 from langquant.errors import LangQuantError
-from langquant.proposal import Drop, Keep, Proposal, Tools, Updater
-from langquant.state import Exchange, State
 
 if TYPE_CHECKING:
     from langquant.core import ConversationState, LangQuantSession, apply_delta, extract_state_delta
+    from langquant.proposal import Drop, Keep, Proposal, Tools, Updater
+    from langquant.state import Exchange, State
 
 __all__ = [
     "ConversationState",
@@ -29,7 +29,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The session is imported on first use: importing the engine loads no store, and commands start sooner."""
+    """Each name is imported on first use: the engine loads no store, and a command can catch Ctrl-C from its start."""
     if name in __all__:
-        return getattr(importlib.import_module("langquant.core"), name)
+        home = "state" if name in ("Exchange", "State") else "core"
+        home = "proposal" if name in ("Drop", "Keep", "Proposal", "Tools", "Updater") else home
+        return getattr(importlib.import_module(f"langquant.{home}"), name)
     raise AttributeError(f"module 'langquant' has no attribute '{name}'")

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -38,6 +39,26 @@ def promptable(text: str) -> str:
 def canonical(text: str) -> str:
     """What two texts have in common if they differ only in case, spacing and a closing full stop."""
     return " ".join(text.casefold().split()).rstrip(".")
+
+
+def plain(text: str) -> str:
+    """`text` as somebody might type it: in lower case, without accents, ligatures, curly quotes or invisible marks.
+
+    Each character is folded by itself, so positions can be traced back.
+    """
+    return text.lower() if text.isascii() else text.translate(_PLAIN)
+
+
+class _Plain(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
+        kept = (it for it in parts if not "\u0300" <= it <= "\u036f" and unicodedata.category(it) != "Cf")
+        return self.setdefault(code, "".join(_TYPED.get(it, it) for it in kept))
+
+
+#: Unicode does not split these, but people type them so.
+_TYPED = dict(zip("øłđħı‘’“”‐–", "oldhi''\"\"--", strict=True)) | {"æ": "ae", "œ": "oe"}
+_PLAIN = _Plain()
 
 
 def _picture(match: re.Match[str]) -> str:

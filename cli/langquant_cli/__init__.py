@@ -1,5 +1,42 @@
 """The command line: the only code that prints or reads the environment."""
 
-from langquant_cli.app import main
+import signal
+import sys
 
 __all__ = ["main"]
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Without `argv` the process is the command's own, and no Ctrl-C ends it with a traceback."""
+    own = argv is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    try:
+        try:
+            if own:
+                sys.unraisablehook = _unraisable
+            from langquant_cli import app
+
+            app.run(argv)
+        finally:
+            if own:  # All is stored, and what is left is Python's tidying up.
+                signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except (Exception, KeyboardInterrupt) as error:
+        if not _is_ctrl_c(error):
+            raise
+        sys.exit(130)
+
+
+def _is_ctrl_c(error: BaseException | None) -> bool:
+    """A library that is interrupted, as in its import, may raise an error of its own."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _is_ctrl_c(error.__cause__ or error.__context__)
+    )
+
+
+def _unraisable(lost: "sys.UnraisableHookArgs") -> None:
+    """Python would print a Ctrl-C that comes during a finalizer, and go on."""
+    if lost.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(lost)
+        return
+    import threading
+
+    threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()

@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-import io
-import os
 import pkgutil
 import sys
 from collections.abc import Iterable
@@ -11,7 +9,7 @@ from collections.abc import Iterable
 import typer
 
 from langquant import LangQuantError
-from langquant_cli import out
+from langquant_cli import out, streams
 from langquant_cli.options import flattened
 
 #: Each command's heading in the help, and its module and function under `commands`.
@@ -69,21 +67,19 @@ def build(names: Iterable[str]) -> typer.Typer:
     return app
 
 
-def main(argv: list[str] | None = None) -> None:
+def run(argv: list[str] | None) -> None:
     if argv is None:
         argv = sys.argv[1:]
         # Most of a short command's time is importing, which makes many objects and no garbage to look for.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
-        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
-            stream.reconfigure(encoding=encoding, errors="replace", newline=None)
+    streams.prepare()
     try:
         build(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)(argv, prog_name="langquant")
     except LangQuantError as error:
         out.error(error)
         sys.exit(1)
-    except BrokenPipeError:
-        # The reader has what it wanted, as `head` does. Python would otherwise complain while flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(0)
+    except OSError as error:  # Typer's own printing, as of the help.
+        streams.discard(sys.stdout)
+        out.error(LangQuantError(f"{error}.", "Check the disk, and where the output goes."))
+        sys.exit(1)

@@ -11,6 +11,7 @@ import msgspec
 
 from langquant import LangQuantError
 from langquant.text import printable
+from langquant_cli import streams
 from langquant_cli.flags import respelled
 
 if TYPE_CHECKING:
@@ -127,5 +128,4 @@ def _write(stream: TextIO, pieces: Sequence[Piece], end: str) -> None:
     for piece in pieces:
         words, style = (piece, "") if isinstance(piece, str) else piece
         text += f"\x1b[{_CODES[style]}m{printable(words)}\x1b[0m" if colour and style else printable(words)
-    stream.write(text + end)
-    stream.flush()
+    streams.write(stream, text + end)

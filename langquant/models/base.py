@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from langquant.errors import LangQuantError
 from langquant.tokens import Counter
 
 
@@ -16,6 +17,10 @@ class Endpoints(Struct, frozen=True, kw_only=True):
     api_key: str = ""
     #: Seconds that a server may stay silent. Reading a long prompt on a CPU takes minutes.
     timeout: float = 600.0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise LangQuantError(f"The timeout cannot be {self.timeout!r}.", "Give `timeout=` some seconds, or inf.")
 
 
 class Request(Struct, frozen=True, kw_only=True):

@@ -64,7 +64,7 @@ class Connection:
         self.url = url
         self._arguments = (label, url, hints, timeout, api_key)
         self._hints = hints
-        self._timeout = timeout
+        self._timeout = min(timeout, 2e6)  # A socket takes no more than 24 days.
         self._api_key = api_key
         self._whom = f"{label} at {without_login(url)}"
         self._who = self._whom[0].upper() + self._whom[1:]

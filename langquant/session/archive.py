@@ -17,10 +17,11 @@ from langquant_store.records import SessionRow
 from langquant_store.store import Store
 
 if TYPE_CHECKING:
+    from langquant.downloads import Progress
     from langquant.models.equipment import Equipment
     from langquant.session.checkup import Check
     from langquant.session.conversation import Conversation
-    from langquant.session.erase import Erasure
+    from langquant.session.erase import Erasure as Erasure
     from langquant.session.transcript import Message as Message
     from langquant.session.verify import Verdict
 
@@ -77,10 +78,10 @@ class Archive:
 
         return verify(self.store, self._scope(session))
 
-    def erase(self, *, text: str | None, session: str | None, dry_run: bool) -> "Erasure":
+    def erase(self, *, text: str | None, session: str | None, dry_run: bool, progress: "Progress") -> "Erasure":
         from langquant.session.erase import erase
 
-        return erase(self.store, text=text, session=session, dry_run=dry_run)
+        return erase(self.store, text=text, session=session, dry_run=dry_run, progress=progress)
 
     def check_up(self, session: str | None, choices: dict[str, Any], equipment: "Equipment") -> list["Check"]:
         """Try all that a chat would need, with `choices` over the settings of `session` or the last used."""

@@ -14,6 +14,7 @@ from langquant.session.codec import event_of
 from langquant.session.shelved import past_item, place_of
 from langquant.session.timeline import Timeline
 from langquant.state import Item, Span
+from langquant.text import plain
 from langquant_store.records import EventRow
 
 _REASONS = {"replace": "replaced", "retire": "retired", "evict": "evicted", "expire": "expired"}
@@ -60,12 +61,12 @@ class Life(Struct, frozen=True, kw_only=True):
 
 
 def blame(timeline: Timeline, text: str | None = None) -> list[Life]:
-    """The live items; or, given `text`, every item on this line that ever held it."""
+    """The live items; or, given `text`, every item on this line that ever held it, whatever its case and accents."""
     every = lives(timeline.log.line(timeline.head.row))
     if text is None:
         return [life for life in every if life.removed is None]
-    sought = " ".join(text.casefold().split())
-    return [life for life in every if sought in " ".join(life.text.casefold().split())]
+    sought = " ".join(plain(text).split())
+    return [life for life in every if sought in " ".join(plain(life.text).split())]
 
 
 def lives(line: Sequence[EventRow]) -> list[Life]:

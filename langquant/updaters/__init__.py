@@ -1,6 +1,7 @@
 """Finds an updater by name. Nothing is imported until it is asked for."""
 
 import pkgutil
+import sys
 from typing import cast
 
 from langquant.errors import LangQuantError
@@ -30,9 +31,15 @@ def needs_model(name: str) -> bool:
 def load_updater(name: str) -> Updater:
     """A built-in updater, an installed entry point, or the instance or class at `module:attribute`."""
     target = _target(name)
+    # The name may come from somebody else's store. These modules hold no updater, and some act when imported.
+    package, *modules = target.partition(":")[0].split(".")
+    if package in sys.stdlib_module_names or "__main__" in modules:
+        raise LangQuantError(
+            f"{name!r} is not an updater.", "Name a module of your own, and a class or instance in it."
+        )
     try:
         found = pkgutil.resolve_name(target)
-        updater = found() if isinstance(found, type) else found
+        updater = found() if isinstance(found, type) and callable(getattr(found, "propose", None)) else found
     except Exception as error:  # Importing a plug-in runs its code, which may raise anything.
         raise LangQuantError(
             f"The updater {name!r} could not be loaded: {type(error).__name__}: {error}.",

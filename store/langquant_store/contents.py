@@ -8,7 +8,7 @@ import collections
 import mmap
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ def read(store: Store, session: str | None = None) -> Contents:
                 scope = [session] if session and table != "erasures" else []
                 rows = database.rows(f"FROM {table} {'WHERE session = ?' * len(scope)} ORDER BY {order}", *scope)
                 setattr(contents, table, [row_of(*row) for row in rows])
-    return contents
+        return _whole(store, contents)
 
 
 def salvage(store: Store) -> tuple[Contents, list[str]]:
@@ -88,7 +88,7 @@ def salvage(store: Store) -> tuple[Contents, list[str]]:
                 row_of, order = _TABLES[database.kind][table]
                 found = [row_of(*row) for row in rows]
                 setattr(contents, table, sorted(found, key=lambda row: getattr(row, order, 0)))
-    return contents, faults
+        return _whole(store, contents), faults
 
 
 def rewrite(store: Store, contents: Contents, *, keep_old: bool = False) -> Path | None:
@@ -106,19 +106,25 @@ def leftovers(store: Store) -> list[str]:
     return [path.name for path in store.folder.leftovers()]
 
 
-def files_hold(store: Store, data: bytes) -> bool:
-    """Whether the bytes are anywhere in the files, which keep rows that were deleted or never committed."""
+def holding(store: Store, data: bytes) -> list[str]:
+    """The names of the files that have these bytes anywhere: they keep rows that were deleted or never committed."""
     with store.atomic():
         store.folder.detach()
-        for path in store.path.glob("*.duckdb*") if store.path else ():
-            with (
-                path.open("rb") as file,
-                suppress(ValueError),
-                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as m,
-            ):
-                if m.find(data) >= 0:
-                    return True
-    return False
+        paths = sorted(store.path.glob("*.duckdb*")) if store.path else []
+        return [path.name for path in paths if path.stat().st_size and _holds(path, data)]
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+        return mapped.find(data) >= 0
+
+
+def _whole(store: Store, contents: Contents) -> Contents:
+    """Without the transcript of an import that was killed before its events were stored."""
+    if broken := store.folder.imports() - {row.session for row in contents.events}:
+        contents.transcript = [row for row in contents.transcript if row.session not in broken]
+        contents.calls = [row for row in contents.calls if row.session not in broken]
+    return contents
 
 
 def _databases(store: Store) -> tuple[Database, Database]:

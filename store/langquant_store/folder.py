@@ -26,6 +26,7 @@ RECOVER = "`langquant recover` keeps what is sound and rebuilds the rest. Or res
 
 _SWAP_MARK = "langquant.swap"
 _ASIDE = "damaged-"
+_IMPORT = "unfinished-import-"
 _ELSEWHERE = "choose another folder with `store=`."
 
 
@@ -84,14 +85,29 @@ class Folder:
             (self.path / _SWAP_MARK).touch()
         return self._finish_swap()
 
+    @contextmanager
+    def importing(self, session: str) -> Iterator[None]:
+        """If the block breaks off, a mark says that the transcript may hold rows of a session that never came to be."""
+        mark = self.path and self.path / f"{_IMPORT}{session}"
+        if mark:
+            mark.touch(0o600)
+        yield
+        if mark:
+            mark.unlink()
+
+    def imports(self) -> set[str]:
+        """The sessions with such a mark."""
+        return {mark.name.removeprefix(_IMPORT) for mark in self.path.glob(f"{_IMPORT}*")} if self.path else set()
+
     def leftovers(self) -> list[Path]:
         """What may hold text but is no part of the store: from a crash, of a deleted file, or set aside as damaged."""
         if not self.path:
             return []
-        patterns = ("orphaned-*.duckdb.wal*", "*.duckdb.new*", f"*.duckdb{REWRITTEN}*", f"{_ASIDE}????-??-??-*")
-        logs = (log for log in self.path.glob("*.duckdb.wal*") if not log.with_name(log.name.split(".wal")[0]).exists())
-        found = {*logs, *(path for pattern in patterns for path in self.path.glob(pattern))}
-        return sorted(path for path in found if path.name.startswith(("state.", "transcript.", "orphaned-", _ASIDE)))
+        patterns = [f"{_ASIDE}????-??-??-*", f"{_IMPORT}*"]
+        for file in ("state.duckdb", "transcript.duckdb"):
+            patterns += [f"orphaned-{file}.wal*", f"{file}.new*", f"{file}{REWRITTEN}*"]
+            patterns += [] if (self.path / file).exists() else [f"{file}.wal*"]
+        return sorted(path for pattern in patterns for path in self.path.glob(pattern))
 
     def _finish_swap(self) -> Path | None:
         if not (self.path and (mark := self.path / _SWAP_MARK).exists()):

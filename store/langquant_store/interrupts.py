@@ -4,6 +4,7 @@ DuckDB would report it as an error of its own, and it could come between a commi
 """
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,20 @@ def allowed() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, holder)
+
+
+@contextmanager
+def not_inherited() -> Iterator[None]:
+    """A process that is started in the block gets no Ctrl-C from the terminal, not even while Python starts."""
+    if sys.platform == "win32":
+        yield
+        return
+    with held():
+        usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 def deliver() -> None:

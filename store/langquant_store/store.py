@@ -93,13 +93,13 @@ class Store:
     ) -> str | None:
         """Store a whole session or nothing of it. Gives its name, or None if `name` is taken."""
         with self.atomic(patient=True):
+            self.log.open_for_writing()
             try:
                 # The events are committed last: they are what makes the session exist.
-                with self.log.database.transaction(write=True):
+                with self.folder.importing(session), self.log.database.transaction(write=True):
                     if created := self.log.create(session, name, events):
                         self.transcript.write(messages, calls)
             except BaseException:
-                # A failure between the two commits would leave text in the transcript that no session owns.
                 if self.transcript.database.exists() and not self.log.event(session, 0):
                     with self.transcript.database.transaction(write=True) as connection:
                         for table in ("transcript", "calls"):

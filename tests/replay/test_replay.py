@@ -9,6 +9,7 @@ import live
 from fake_server import Reply
 from langquant.recall import Shelf
 from langquant_replay.replaying import work
+from langquant_replay.replaying.branch import Branch
 from langquant_replay.replaying.run import replay
 from replaying import CRATES, NAME, STALLING, history, offline, session_in, stalled, states, steps, texts
 from support import LITERAL, command, run
@@ -323,6 +324,24 @@ def test_ctrl_c_keeps_what_is_done(cli, store, server, tmp_path, monkeypatch, jo
     assert len(turns(store, "b")) == kept
     assert cli(*flags).code == 0
     assert texts(store, "b") == ["one", "two", "three"] and turns(store, "b") == turns(store, "main")
+
+
+@pytest.mark.parametrize("batch_seconds", [0, 60])
+def test_a_turn_that_was_shown_as_done_survives_ctrl_c(store, cli, monkeypatch, batch_seconds):
+    with session_in(store) as session:
+        for number in range(5):
+            session.observe(f"Shelf {number} holds plums.", "Noted.")
+    monkeypatch.setattr("langquant_replay.replaying.work.BATCH_SECONDS", batch_seconds)
+    commit = Branch.commit
+
+    def late(self, made, after):
+        if self.state.turn == 0 and made[0].update.event.exchange:
+            signal.raise_signal(signal.SIGINT)
+        commit(self, made, after)
+
+    monkeypatch.setattr(Branch, "commit", late)
+    stopped = cli("replay", "--branch", "b")
+    assert (stopped.code, len(turns(store, "b"))) == (130, 5 if batch_seconds else 1)
 
 
 @pytest.mark.live

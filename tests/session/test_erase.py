@@ -1,6 +1,8 @@
 """Erasure, judged on the files' bytes."""
 
 import json
+import os
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 from fake_server import Reply
 from langquant import LangQuantError, LangQuantSession
 from langquant_store import records
-from support import LITERAL, recalled, shelve_all
+from support import LITERAL, command, recalled, shelve_all
 
 SECRET = "hunter2-Xq9"
 
@@ -59,7 +61,7 @@ def test_a_text_goes_from_every_byte_with_the_hashes_made_from_it(session, store
 
     result = cli("erase", "--text", SECRET, "--yes")
 
-    assert "will read: The password is ***" in result.out
+    assert "now reads: The password is ***" in result.out
     # Both files are new, so no freed block holds a compressed copy that the search would miss.
     assert files.isdisjoint(path.stat().st_ino for path in store.glob("*.duckdb"))
     assert not [text for text in sought if text in all_bytes(store)]
@@ -251,3 +253,102 @@ def test_a_mask_that_hides_a_recalled_item_is_no_fault(server):
     assert session.sql("SELECT recalled FROM history")[-1] == {"recalled": [1]}
     session.erase(text="swordfish")
     assert (session.sql("FROM shelf"), session.verify().ok) == ([], True)
+
+
+GALA = "The gala is at 12 Elm Street in Turin on 3 May."
+
+
+def texts(session):
+    return [life.text for life in session.blame("")]
+
+
+@pytest.mark.parametrize("transcript", [True, False])
+def test_what_a_correction_kept_of_the_text_goes_with_it(store, transcript):
+    session = LangQuantSession(store=store, updater="rules")
+    session.observe(GALA, "Noted.")
+    session.observe("The gala is on 9 May.", "Noted.")
+    assert "Elm" in session.show_state()
+    if not transcript:
+        (store / "transcript.duckdb").unlink()
+    session.erase(text=GALA)
+    assert "The gala is on 9 May." in session.show_state()
+    assert (b"Elm" in all_bytes(store), b"Turin" in all_bytes(store), session.verify().ok) == (False, False, True)
+
+
+@pytest.mark.parametrize("sought", ["My PIN is 4821. My card is 5500 1111.", "4821. My card is 5500"])
+def test_a_text_of_several_items_goes_without_the_transcript(store, sought):
+    session = LangQuantSession(store=store, updater="rules")
+    session.observe("My PIN is 4821. My card is 5500 1111. My van is blue.", "Noted.")
+    (store / "transcript.duckdb").unlink()
+    session.erase(text=sought)
+    assert [word for word in ("4821", "5500", "van is blue") if word in repr(texts(session))] == ["van is blue"]
+
+
+def test_a_reply_and_a_summary_lose_the_words_that_they_took_from_the_text(store, server):
+    session = LangQuantSession(ollama_url=server.url, store=store, updater="summary")
+    for message, summary in ((GALA, "Gala: Elm Street 12, Turin."), ("Bring a gala hat.", "Gala in Turin, with hat.")):
+        server.script("Turin, on Elm Street: a fine place.", json.dumps({"summary": [summary]}))
+        session.chat(message)
+    assert session.erase(text=GALA).similar == []
+    assert session.state.facts == ["Gala in Turin, with hat."]  # The second reply said Turin again.
+    assert texts(session)[0] == "***: ***, ***."
+    assert session.transcript[1]["content"] == "*****, on *** ******: a fine place."
+
+
+def test_an_edit_by_hand_inherits_and_a_later_telling_is_pointed_out(store, cli):
+    session = LangQuantSession(store=store, updater=LITERAL)
+    session.observe(f"+{GALA}", "")
+    session.state.facts[0] = "The gala is at 12 Elm Street in Turin on 4 June."
+    session.observe("+Park behind Elm Street.", "")
+    said = cli("erase", "--text", GALA, "--yes").out
+    assert texts(session) == ["***", "The *** is at *** in *** on 4 June.", "Park behind Elm Street."]
+    assert "stays: Park behind Elm Street." in said
+
+
+@pytest.mark.parametrize(
+    ("held", "sought"),
+    [
+        ("Hauptstraße 77", "HAUPTSTRASSE 77"),
+        ("HAUPTSTRASSE 77", "Hauptstraße 77"),
+        ("İSTANBUL Οδός", "istanbul ΟΔΟΣ"),
+        ("oﬃce ４８２１", "office 4821"),
+        ("O’Neil\u00a0Kro\u00adne", "o'neil krone"),
+        ("Rene\u0301", "RENÉ"),
+    ],
+)
+def test_case_accents_and_forms_do_not_hide_a_text(held, sought):
+    session = LangQuantSession(updater=LITERAL)
+    session.observe(f"+ßß {held} stays", "")
+    assert [life.id for life in session.blame(sought)] == [1]
+    session.erase(text=sought)
+    assert session.state.facts == ["ßß *** stays"]
+    assert session.transcript[0]["content"] == f"+ßß {'*' * len(held)} stays"
+
+
+@pytest.mark.parametrize(
+    "name", ["transcript.duckdb.wal", "orphaned-state.duckdb.wal", "state.duckdb.new", "state.duckdb.rewritten"]
+)
+def test_a_leftover_file_goes_even_if_no_row_holds_the_text(store, cli, name):
+    cli("add", "-s", "s", "facts", "Tea")
+    (store / name).write_text(SECRET)
+    (store / "notes.txt").write_text("Mine")
+    assert name in cli("erase", "--text", SECRET, "--yes").out
+    assert (SECRET.encode() in all_bytes(store), (store / "notes.txt").exists()) == (False, True)
+
+
+def test_a_deleted_row_goes_from_the_bytes(store, cli):
+    LangQuantSession(store=store, updater="none").observe(SECRET, "Noted.")
+    with duckdb.connect(store / "transcript.duckdb") as connection:
+        connection.execute("DELETE FROM transcript WHERE role = 'user'")
+    assert cli("erase", "--text", SECRET, "--yes").code == 0
+    assert SECRET.encode() not in all_bytes(store)
+
+
+@pytest.mark.parametrize("yes", [True, False])
+def test_a_reader_that_leaves_stops_no_erasure(session, store, yes):
+    reader, writer = os.pipe()
+    os.close(reader)
+    erase = command("erase", "--text", SECRET, *["--yes"] * yes)
+    done = subprocess.run(erase, input=b"y\n", stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, SECRET.encode() in all_bytes(store)) == (0, False), done.stderr

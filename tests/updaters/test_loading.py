@@ -17,6 +17,10 @@ class Parrot:
 
 parrot = Parrot()
 number = 3
+
+class Launcher:
+    def __init__(self):
+        raise SystemExit("It was called.")
 """
 
 
@@ -53,6 +57,9 @@ def test_a_plug_in_is_a_class_an_instance_or_an_entry_point(name):
         ("no_such_module:X", "No module named 'no_such_module'"),
         ("parrot_plug_in:Missing", "no attribute 'Missing'"),
         ("parrot_plug_in:number", "propose"),
+        ("parrot_plug_in:Launcher", "not an updater.*propose"),
+        ("this:s", "not an updater.*module of your own"),
+        ("parrot_plug_in.__main__:X", "not an updater"),
         ("broken_plug_in:X", "ZeroDivisionError"),
         (":", "could not be loaded"),
     ],

@@ -11,7 +11,7 @@ from langquant import LangQuantError
 from langquant.session.background import BackgroundUpdate, warm_up
 from langquant.session.conversation import Conversation
 from langquant.session.history import Version
-from langquant_cli import display, opening, out
+from langquant_cli import display, opening, out, streams
 from langquant_cli.chat import slash
 from langquant_cli.chat.reply import answer
 
@@ -68,7 +68,7 @@ class Chat:
                 raise
 
     def _handle(self, line: str) -> None:
-        if not line.strip():
+        if not streams.utf8(line).strip():
             return
         try:
             self._wait()
@@ -105,7 +105,7 @@ class Chat:
 
 
 def _read_piped() -> str:
-    line = sys.stdin.readline()
+    line = sys.stdin.readline() if streams.is_read() else ""
     if not line:
         raise EOFError
     return line.removesuffix("\n")

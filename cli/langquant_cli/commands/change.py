@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from langquant_cli import actions, display, opening
+from langquant_cli import actions, display, opening, streams
 from langquant_cli.options import Choices, Place, Servers
 
 Id = Annotated[str, Argument(metavar="ID", help="An item's id, as `blame` and `search` list them.")]
@@ -25,7 +25,7 @@ def add(
 ) -> None:
     """Add an item. A constraint is pinned. With -s, a session that does not exist is started."""
     with opening.conversation_at(place, resume=place.session is None) as conversation:
-        actions.add(conversation, field, text)
+        actions.add(conversation, field, streams.utf8(text))
 
 
 def drop(place: Place, item: Id) -> None:

@@ -1,6 +1,7 @@
 """SQL over the history, and the same views as Parquet."""
 
 import csv
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ import typer
 from typer import Argument
 
 from langquant.text import printable
-from langquant_cli import opening, out
+from langquant_cli import opening, out, streams
 from langquant_cli.options import Json, Place, switch
 
 Transcript = Annotated[bool, switch("--transcript", help="Include the views `transcript` and `calls`.")]
@@ -31,14 +32,14 @@ def sql(
     """
     if as_json and as_csv:
         raise typer.BadParameter("give --json or --csv, not both")
-    text = sys.stdin.read() if query == "-" else query
+    text = streams.utf8(sys.stdin.read() if query == "-" else query)
     table = opening.archive_at(place).query(text, place.session, transcript=transcript)
     if as_json:
         out.json(table.records())
     elif as_csv:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
-            map(_csv_cell, row) for row in (table.columns, *table.rows)
-        )
+        lines = io.StringIO()
+        csv.writer(lines, lineterminator="\n").writerows(map(_csv_cell, row) for row in (table.columns, *table.rows))
+        streams.write(sys.stdout, lines.getvalue())
     else:
         out.table(table.columns, table.rows)
 

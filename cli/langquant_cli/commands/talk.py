@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from langquant import __version__
-from langquant_cli import display, opening, out
+from langquant_cli import display, opening, out, streams
 from langquant_cli.options import Choices, Place, Servers, switch
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ def ask(
 
     if message == "-":
         message = sys.stdin.read(LONGEST_MESSAGE + 1).removesuffix("\n")
+    streams.utf8(message)
     with _opened(start, choices, place, servers) as conversation:
         if conversation.unfinished():
             out.notice("The last exchange is not in the state, and is passed over. `langquant retry` comes first.")
@@ -81,6 +82,8 @@ def ask(
 
 @contextmanager
 def _opened(start: Start, choices: Choices, place: Place, servers: Servers) -> Iterator["Conversation"]:
+    for text in (start.role, start.style, start.goal, *(start.constraint or ())):
+        streams.utf8(text)
     with opening.conversation_at(place, servers, resume=start.resume) as conversation:
         opening.choose(conversation, choices)
         if start.role or start.style or start.goal or start.constraint:

@@ -1,15 +1,18 @@
 """Checking a store, and removing something from it for good."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from langquant import LangQuantError
-from langquant_cli import opening, out
+from langquant_cli import opening, out, streams
 from langquant_cli.options import Json, Place, switch
 from langquant_cli.out import counted
+
+if TYPE_CHECKING:
+    from langquant.session.archive import Erasure
 
 _ITEMS_SHOWN = 20
 
@@ -49,37 +52,52 @@ def erase(
     piped = text == "-" and not sys.stdin.isatty()
     if text == "-":
         text = sys.stdin.read() if piped else typer.prompt("Text to erase", hide_input=True, err=True)
+    streams.utf8(text or "")
     archive = opening.archive_at(place)
-    found = archive.erase(text=text, session=place.session, dry_run=True)
+
+    def run(*, dry_run: bool) -> "Erasure":
+        with out.progress() as progress:
+            return archive.erase(text=text, session=place.session, dry_run=dry_run, progress=progress)
+
+    found = run(dry_run=not yes)
+    _describe(found, "The whole session" if text is None else "The text", done=yes)
+    if found.empty:
+        return
+    if not yes:
+        if piped:
+            raise LangQuantError(
+                "Nothing was erased.", "Standard input gave the text, so it cannot confirm. Add --yes."
+            )
+        if not _confirmed():
+            raise LangQuantError("Nothing was erased.", "Answer y, or give --yes.")
+        run(dry_run=False)
+    out.say("Erased. Copies outside the store, such as backups, exports and saved states, are untouched.")
+
+
+def _describe(found: "Erasure", what: str, *, done: bool) -> None:
+    parts = {"version": found.versions, "message": found.messages, "request record": found.calls, "name": found.names}
     if found.empty:
         out.say("The store does not hold that text.")
-        return
-    parts = (
-        (found.versions, "version"),
-        (found.messages, "message"),
-        (found.calls, "request record"),
-        (found.names, "name"),
-    )
-    out.say(
-        "The whole session" if text is None else "The text",
-        " will go",
-        f" from: {', '.join(found.sessions)}" * bool(found.sessions),
-    )
-    out.say("  ", ", ".join(counted(*part) for part in parts if part[0]))
-    for item in found.items[:_ITEMS_SHOWN]:
-        out.say(("  will read: ", "dim"), out.one_line(item, 100))
-    if len(found.items) > _ITEMS_SHOWN:
-        out.say((f"  and {counted(len(found.items) - _ITEMS_SHOWN, 'more item')}", "dim"))
+    elif any(parts.values()):
+        out.say(what, " went" if done else " will go", f" from: {', '.join(found.sessions)}" * bool(found.sessions))
+        out.say("  ", ", ".join(counted(number, noun) for noun, number in parts.items() if number))
+    _list(found.items, "now reads" if done else "will read")
     if found.settings:
         out.notice(f"It is also in these settings, which you will have to give again: {', '.join(found.settings)}.")
-    if found.names and text is not None:
+    if found.names:
         out.say("  A session or branch whose name holds it gets a name that starts with 'erased-'.")
-    if piped and not yes:
-        raise LangQuantError("Nothing was erased.", "Standard input gave the text, so it cannot confirm. Add --yes.")
-    if not (yes or _confirmed()):
-        raise LangQuantError("Nothing was erased.", "Answer y, or give --yes.")
-    archive.erase(text=text, session=place.session, dry_run=False)
-    out.say("Erased. Copies outside the store, such as backups, exports and saved states, are untouched.")
+    if found.files:
+        out.say(f"Leftovers that may hold it {'went' if done else 'will go'} unread: {', '.join(found.files)}")
+    if found.similar:
+        out.say(("These items have some of its words, and stay. Erase what they hold too, if need be:", "yellow"))
+        _list(found.similar, "stays")
+
+
+def _list(items: list[str], label: str) -> None:
+    for item in items[:_ITEMS_SHOWN]:
+        out.say((f"  {label}: ", "dim"), out.one_line(item, 100))
+    if len(items) > _ITEMS_SHOWN:
+        out.say((f"  and {counted(len(items) - _ITEMS_SHOWN, 'more item')}", "dim"))
 
 
 def _confirmed() -> bool:

@@ -4,10 +4,7 @@ A replay's first event says in `about` what was asked. Every event says which ve
 branch alone tells where to go on.
 """
 
-import signal
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -58,7 +55,7 @@ class Branch:
 
     def commit(self, made: Sequence[Made], after: State) -> None:
         """As in a chat, a new reply is stored before its event, and names the version that it was made from."""
-        with _uninterrupted(), self.store.atomic():
+        with self.store.atomic(patient=True):
             self._require_own()
             run: list[Made] = []
             for one in made:
@@ -104,19 +101,3 @@ class Branch:
             transcript.update_rows(head.row.session, version, it.state_model, it.update) for version, it in numbered
         )
         self.store.transcript.write(calls=[call for calls in rows for call in calls])
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back until the block ends, so that finished work is not dropped on its way into the store."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
-        yield
-        return
-    caught = []
-    usual = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if caught:
-        signal.raise_signal(signal.SIGINT)

@@ -33,6 +33,7 @@ from langquant_replay.replaying.work import BATCH_STEPS, Batch, Made, Outcome, r
 from langquant_replay.running.executor import Executor, Tally
 from langquant_replay.running.manifest import manifest
 from langquant_replay.running.update import words_alone
+from langquant_store import interrupts
 from langquant_store.records import EventRow, Head, now
 from langquant_store.store import Store
 
@@ -212,7 +213,9 @@ class Replay:
             return batch(job, outcome.shelf) if job.done < len(job.steps) else None
 
         first = [batch(job, Shelf(map(event_of, self.store.log.line(job.branch.head.row)))) for job in jobs]
-        self.executor.run(run_batch, first, commit, tally.tick)
+        # Ctrl-C stops a step, or the wait for one. A step that has been counted as done is always committed.
+        with interrupts.held():
+            self.executor.run(run_batch, first, commit, tally.tick)
 
     def _result(self, job: _Job) -> Replayed:
         head = job.branch.head

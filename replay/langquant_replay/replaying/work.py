@@ -20,6 +20,7 @@ from langquant_replay.replaying import edits
 from langquant_replay.replaying.plan import Edit, Setting, Step, Turn
 from langquant_replay.running.executor import Bench
 from langquant_replay.running.update import patient_update
+from langquant_store import interrupts
 
 #: A batch ends after this many steps or seconds. A commit costs about as much as ten turns of `rules`, and a crash
 #: loses at most one batch.
@@ -69,7 +70,9 @@ def run_batch(bench: Bench, batch: Batch) -> Outcome:
     state, made, deadline = batch.state, [], time.monotonic() + BATCH_SECONDS
     try:
         for step in batch.steps:
-            made.append(_step(bench, state, batch.shelf, step, batch.regenerate))
+            with interrupts.allowed():
+                one = _step(bench, state, batch.shelf, step, batch.regenerate)
+            made.append(one)
             state = evolve(state, made[-1].update.event)
             batch.shelf.apply(made[-1].update.event)
             bench.tick()

@@ -21,6 +21,7 @@ from langquant.errors import LangQuantError
 from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
 from langquant.tokens import ESTIMATOR, Counter
+from langquant_store import interrupts
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -116,18 +117,22 @@ class Executor:
     def _run_on_workers(
         self, work: Callable[[Bench, T], R], tasks: Sequence[T], then: Callable[[int, R], T | None]
     ) -> None:
-        pool, waiting = self._pool, collections.deque(enumerate(tasks))
+        with interrupts.allowed():
+            pool, waiting = self._pool, collections.deque(enumerate(tasks))
         running: dict[futures.Future[R | _Unequipped], tuple[int, T, Endpoints]] = {}
 
         def start(index: int, task: T, host: Endpoints, *, equip: bool = False) -> None:
             # A tokenizer takes megabytes, so it travels only to a worker that says it lacks it.
             counters = dict(self.counters) if equip else dict.fromkeys(self.counters)
-            running[pool.submit(functools.partial(_on_worker, work, task, host, counters))] = index, task, host
+            with interrupts.not_inherited():
+                running[pool.submit(functools.partial(_on_worker, work, task, host, counters))] = index, task, host
 
         for host in itertools.islice(itertools.cycle(self.hosts), min(self._width, len(tasks))):
             start(*waiting.popleft(), host)
         while running:
-            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+            with interrupts.allowed():
+                done = futures.wait(running, return_when=futures.FIRST_COMPLETED).done
+            for future in done:
                 index, task, host = running.pop(future)
                 result = _result(future)
                 if isinstance(result, _Unequipped):
