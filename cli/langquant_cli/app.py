@@ -37,6 +37,8 @@ COMMANDS = {
     "sql": ("Query and trust", "query:sql"),
     "export": ("Query and trust", "query:export"),
     "verify": ("Query and trust", "trust:verify"),
+    "backup": ("Query and trust", "trust:backup"),
+    "recover": ("Query and trust", "trust:recover"),
     "erase": ("Query and trust", "trust:erase"),
     "import": ("Replay and measure", "importing:import_chat"),
     "replay": ("Replay and measure", "replay:replay"),

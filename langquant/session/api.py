@@ -267,6 +267,11 @@ class LangQuantSession:
         with self._use() as conversation:
             return views.export(conversation.store, Path(folder), session=None, transcript=transcript)
 
+    def backup(self, folder: PathLike) -> list[Path]:
+        """Copy the store as it is at one moment into a new or empty folder, which is then a store itself."""
+        with self._use() as conversation:
+            return conversation.store.backup(Path(folder))
+
     def verify(self) -> Verdict:
         with self._use() as conversation:
             return verify(conversation.store)

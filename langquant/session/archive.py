@@ -76,12 +76,16 @@ class Archive:
     def verify(self, session: str | None) -> "Verdict":
         from langquant.session.verify import verify
 
-        return verify(self.store, self._scope(session))
+        # A store that lists no session may be one that has lost them.
+        return verify(self.store, None if session is None and self.store.exists() else self._scope(session))
 
     def erase(self, *, text: str | None, session: str | None, dry_run: bool, progress: "Progress") -> "Erasure":
         from langquant.session.erase import erase
 
         return erase(self.store, text=text, session=session, dry_run=dry_run, progress=progress)
+
+    def backup(self, folder: Path) -> list[Path]:
+        return self.store.backup(folder)
 
     def check_up(self, session: str | None, choices: dict[str, Any], equipment: "Equipment") -> list["Check"]:
         """Try all that a chat would need, with `choices` over the settings of `session` or the last used."""

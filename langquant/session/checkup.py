@@ -45,8 +45,8 @@ def _check(name: str, probe: Callable[[], str]) -> Check:
 
 
 def _store(store: Store) -> str:
+    store.check()
     count, path = len(store.log.sessions()), store.path
-    store.transcript.exchange("")
     if path and not os.access(next(it for it in (path, *path.parents) if it.exists()), os.W_OK):
         raise LangQuantError(f"{path} is read-only.", "Make it writable, or choose another folder with `store=`.")
     return f"{path or 'in memory'}, {count:,} session{'s' * (count != 1)}"

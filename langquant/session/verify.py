@@ -22,8 +22,9 @@ from langquant.state import Exchange, Shelved, State, with_items
 from langquant.text import promptable
 from langquant.tokens import Counter, load_counter
 from langquant.updaters import BUILTIN, load_updater
-from langquant_store.contents import read
-from langquant_store.records import CallRow, EventRow, SessionRow, chained
+from langquant_store import contents
+from langquant_store.contents import Contents
+from langquant_store.records import CallRow, EventRow, Move, SessionRow, chained, unpacked
 from langquant_store.store import Store
 
 #: The prompt version of format 1. Its requests differ only in their layout.
@@ -53,22 +54,25 @@ class _Mismatch(Exception):
 
 
 def verify(store: Store, session: SessionRow | None = None) -> Verdict:
-    verdict = Verdict(erasures=len(read(store, "-").erasures))
-    for row in [session] if session else store.log.sessions():
-        if problem := _Audit(store, row, verdict).run():
-            verdict.problems.append(problem)
+    """A file that cannot be read raises an error that names it."""
+    stored = contents.read(store, session.id if session else None)
+    verdict = Verdict(erasures=sum(row.kind != "recovery" for row in stored.erasures))
+    for session_id, held in stored.by_session().items():
+        if fault := Audit(held, verdict, rewritten=bool(stored.erasures)).run():
+            verdict.problems.append(Problem(held.names[-1].name if held.names else session_id, *fault))
             verdict.ok = False
     return verdict
 
 
-class _Audit:
-    def __init__(self, store: Store, session: SessionRow, verdict: Verdict) -> None:
-        self.store, self.session, self.verdict = store, session, verdict
-        with store.atomic():
-            self.rows = store.log.events(session.id)
-            self.moves = store.log.moves(session.id)
-            self.snapshots = {row.version for row in read(store, session.id).snapshots}
-            messages, calls = store.transcript.messages(session.id), store.transcript.calls(session.id)
+class Audit:
+    """Checks one session's rows. In a store that was `rewritten`, hashes may be gone and items masked."""
+
+    def __init__(self, held: Contents, verdict: Verdict, *, rewritten: bool) -> None:
+        self.held, self.verdict, self.rewritten = held, verdict, rewritten
+        self.rows, messages, calls = held.events, held.transcript, held.calls
+        self.snapshots = {row.version: row.payload for row in held.snapshots}
+        #: The versions that have passed, with all that lead to them.
+        self.sound: set[int] = set()
         self.asked = {row.exchange: row.content for row in messages if row.role == "user"}
         self.exchanges = transcript.exchanges(messages)
         self.replied = {call.exchange for call in calls if call.purpose == "reply"}
@@ -79,7 +83,8 @@ class _Audit:
         #: That of the version at which the walk stands.
         self.shelf = Shelf()
 
-    def run(self) -> Problem | None:
+    def run(self) -> tuple[int, str] | None:
+        """The first bad version, and what is wrong with it."""
         children: dict[int | None, list[EventRow]] = collections.defaultdict(list)
         faults = []
         for version, row in enumerate(self.rows):
@@ -91,11 +96,28 @@ class _Audit:
                 break
             children[row.parent].append(row)
         faults += self._check_tree(children)
-        if not faults and any(move.version >= len(self.rows) for move in self.moves):
-            faults = [(len(self.rows), "it is missing: a branch points at or beyond it")]
-        strays = (version for _, version in self.calls if not 0 <= version < len(self.rows))
-        faults = faults or [(version, "it is missing: the transcript has a request made on it") for version in strays]
-        return Problem(self.session.name, *min(faults)) if faults else None
+        return min(faults or self._loose_ends(), default=None)
+
+    def _loose_ends(self) -> Iterator[tuple[int, str]]:
+        """The chain covers only the events. The other tables must agree with them."""
+        held, versions = self.held, range(len(self.rows))
+        for move in held.moves:
+            if move.version not in versions:
+                yield len(versions), "it is missing: a branch points at or beyond it"
+        for version in {it.version for it in held.calls} | {it.version for it in held.transcript}:
+            if version not in versions:
+                yield version, "it is missing: the transcript has a message or a request made on it"
+        if not self.rows:
+            yield 0, "it is missing: the session has no versions"
+        elif not held.names:
+            yield 0, "the session has lost its name"
+        reached = {row.parent for row in self.rows} | {move.version for move in held.moves}
+        yield from ((version, "no branch was ever moved to it") for version in versions if version not in reached)
+        if self.rows and not any(move.checkout for move in held.moves):
+            yield 0, "the session has lost its checkout"
+        for move, mended in zip(held.moves, joined(held.moves), strict=True):
+            if move != mended:
+                yield move.version, f"a move of the branch '{move.branch}' before it is missing"
 
     def _check_tree(self, children: dict[int | None, list[EventRow]]) -> Iterator[tuple[int, str]]:
         """The first fault of each branch. The walk is depth first, so that one shelf can serve every version."""
@@ -112,6 +134,7 @@ class _Audit:
             except _Mismatch as mismatch:
                 yield row.version, str(mismatch)
             else:
+                self.sound.add(row.version)
                 to_do += [(child, row, after) for child in reversed(children[row.version])]
 
     def _check_version(self, row: EventRow, event: Event, before: State) -> State:
@@ -152,11 +175,11 @@ class _Audit:
         return recalled
 
     def _is_masked(self, text: str) -> bool:
-        return self.verdict.erasures > 0 and MASK in text
+        return self.rewritten and MASK in text
 
     def _check_snapshot(self, row: EventRow, state: State) -> None:
         try:
-            same = snapshot_state(self.store.log.snapshot(row.session, row.version) or b"") == state
+            same = snapshot_state(unpacked(self.snapshots[row.version]) or b"") == state
         except StoreError:
             same = False
         _expect(same, "its snapshot is not the fold of its events")
@@ -198,7 +221,7 @@ class _Audit:
 
     def _comparable(self, calls: Sequence[CallRow], prompt_version: str, said: bool) -> bool:
         if not all(call.request_hash for call in calls):
-            _expect(self.verdict.erasures > 0, "the hash of a request is gone, though nothing was erased")
+            _expect(self.rewritten, "the hash of a request is gone, though nothing was erased")
             self._skip("requests of erased turns", len(calls))
         elif calls[0].prompt_version != prompt_version:
             self._skip("requests with the prompts of another release", len(calls))
@@ -216,6 +239,15 @@ class _Audit:
 
     def _skip(self, reason: str, count: int = 1) -> None:
         self.verdict.unchecked[reason] = self.verdict.unchecked.get(reason, 0) + count
+
+
+def joined(moves: Sequence[Move]) -> Iterator[Move]:
+    """The moves, with each that goes on along a branch starting where the one before it ended."""
+    tips: dict[str | None, int] = {}
+    for move in moves:
+        goes_on = move.branch and move.branch in tips and move.kind in ("turn", "edit", "undo")
+        yield replace(move, previous=tips[move.branch]) if goes_on else move
+        tips[move.branch] = move.version
 
 
 def _read(row: EventRow, parent: EventRow | None) -> Event:

@@ -1,4 +1,4 @@
-"""Import, replay, scoring and comparison of conversations."""
+"""Import, replay, recovery, scoring and comparison of conversations."""
 
 import pkgutil
 from typing import TYPE_CHECKING, Any
@@ -7,11 +7,18 @@ if TYPE_CHECKING:
     from langquant_replay.comparing.run import compare
     from langquant_replay.evaluating.run import evaluate
     from langquant_replay.importing.run import import_chat
+    from langquant_replay.recovering.run import recover
     from langquant_replay.replaying.run import replay
 
-__all__ = ["compare", "evaluate", "import_chat", "replay"]
+__all__ = ["compare", "evaluate", "import_chat", "recover", "replay"]
 
-_MODULES = {"compare": "comparing", "evaluate": "evaluating", "import_chat": "importing", "replay": "replaying"}
+_MODULES = {
+    "compare": "comparing",
+    "evaluate": "evaluating",
+    "import_chat": "importing",
+    "recover": "recovering",
+    "replay": "replaying",
+}
 
 
 def __getattr__(name: str) -> Any:

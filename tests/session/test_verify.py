@@ -10,6 +10,7 @@ import pytest
 
 from fake_server import Reply
 from langquant import LangQuantError, LangQuantSession, turn
+from langquant_replay import recover
 from langquant_store import records
 from langquant_store.records import EventRow, chained
 from support import LITERAL, shelve_all
@@ -34,7 +35,10 @@ def made(store, server, monkeypatch, fill_store):
 def tamper(store, sql, *parameters, file="state", rechain=False):
     with duckdb.connect(store / f"{file}.duckdb") as connection:
         if file == "state":
-            connection.execute("DROP TRIGGER events_no_update ON events; DROP TRIGGER events_no_delete ON events")
+            for table in ("events", "moves", "names"):
+                connection.execute(
+                    f"DROP TRIGGER {table}_no_update ON {table}; DROP TRIGGER {table}_no_delete ON {table}"
+                )
         connection.execute(sql, parameters)
         rows = {None: None}
         for row in connection.execute("FROM events ORDER BY version").fetchall() if rechain else ():
@@ -66,6 +70,10 @@ EDIT = "UPDATE events SET payload = replace(payload, ?, ?) WHERE version = ?"
         (("UPDATE transcript SET content = 'x' WHERE role = 'assistant'",), {"file": "transcript"}, 1, "one exchange"),
         (("UPDATE calls SET version = version + 100",), {"file": "transcript"}, 100, "missing"),
         (("UPDATE calls SET request_hash = ''",), {"file": "transcript"}, 0, "nothing was erased"),
+        (("DELETE FROM moves WHERE version >= 3",), {}, 4, "no branch was ever moved to it"),
+        (("DELETE FROM moves WHERE version = 2",), {}, 3, "a move of the branch 'main'"),
+        (("DELETE FROM moves",), {}, 0, "lost its checkout"),
+        (("DELETE FROM events",), {}, 0, "missing"),
     ],
 )
 def test_tampering_is_found_at_its_first_version(made, store, cli, change, options, version, what):
@@ -75,6 +83,18 @@ def test_tampering_is_found_at_its_first_version(made, store, cli, change, optio
     assert (result.code, problem["version"]) == (1, version)
     assert what in problem["what"]
     assert f"version {version} of 's'" in result.err
+    assert cli("recover").code == 0
+    assert cli("verify", "--json").json["problems"] == []
+    assert (cli("show", "--json").json["turn"], len(cli("transcript", "--json").json)) == (4, 8)
+
+
+def test_a_session_without_its_name_is_found_and_outlasts_an_erasure(made, store, cli):
+    cli("add", "-s", "other", "facts", "Secret")
+    scaffold = made.show()
+    tamper(store, "DELETE FROM names WHERE name = 's'")
+    assert "lost its name" in cli("verify").out
+    assert cli("erase", "--text", "Secret", "--yes").code == cli("recover").code == 0
+    assert cli("show", "-s", "recovered-1").out == scaffold
 
 
 @pytest.fixture
@@ -131,16 +151,21 @@ def test_a_false_record_of_recall_is_found(recalling, store, change, file, what)
     tamper(store, *change, file=file, rechain=file == "state")
     (problem,) = LangQuantSession(store=store, session="s").verify().problems
     assert (problem.version, what in problem.what) == (8, True), problem
+    assert recover(store=store).sessions[0].lost == 0
+    assert LangQuantSession(store=store, session="s").verify().problems == []
 
 
 def test_damage_does_not_lock_the_user_out(made, store, cli):
     scaffold = made.show()
+    cli("add", "-s", "other", "facts", "Tea")
     with duckdb.connect(store / "state.duckdb") as connection:
         connection.execute("UPDATE snapshots SET payload = 'junk'")
-    assert cli("show").out == scaffold
+    assert cli("show", "-s", "s").out == scaffold
     tamper(store, "UPDATE events SET payload = 'junk' WHERE version = 4")
     assert "'s' is left out" in cli("sessions").err
-    assert cli("checkout", "3").code == cli("show").code == 0
+    listed = cli("sql", "SELECT DISTINCT session FROM history", "--json")
+    assert (listed.json, "'s' is damaged" in listed.err) == ([{"session": "other"}], True)
+    assert cli("checkout", "3", "-s", "s").code == cli("show").code == 0
 
 
 def test_a_request_that_crossed_the_boundary_is_found(made, cli, monkeypatch):

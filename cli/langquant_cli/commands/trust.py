@@ -1,10 +1,11 @@
-"""Checking a store, and removing something from it for good."""
+"""Checking, copying and mending a store, and removing something from it for good."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from langquant import LangQuantError
 from langquant_cli import opening, out, streams
@@ -35,8 +36,42 @@ def verify(place: Place, as_json: Json = False) -> None:
         first = verdict.problems[0]
         raise LangQuantError(
             f"The store was altered or damaged, first at version {first.version} of '{first.session}'.",
-            "Restore it from a backup. The versions before that one are sound.",
+            "`langquant recover` keeps the versions that are sound, and rebuilds the rest. Or restore a backup.",
         )
+
+
+def backup(place: Place, folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+    """Copy the whole store, as it is at one moment. This is safe beside a running chat."""
+    _require_whole_store(place)
+    opening.archive_at(place).backup(folder)
+    out.say(f"Copied the store to {folder}. To use the copy, give that folder to --store.")
+
+
+def recover(place: Place, as_json: Json = False) -> None:
+    """Mend a damaged store: keep what verifies, and rebuild the rest from the transcript. The old files are kept."""
+    from langquant_replay.recovering.run import recover_store
+
+    _require_whole_store(place)
+    with out.progress() as progress:
+        done = recover_store(opening.archive_at(place).store, progress)
+    if as_json:
+        out.json(done)
+    elif not done.aside:
+        out.say("The store is sound. Nothing was changed.")
+    else:
+        for fault in done.faults:
+            out.say(("Found: ", "yellow"), fault)
+        for it in done.sessions:
+            lost = f", {it.lost:,} lost" * bool(it.lost)
+            out.say(f"'{it.name}': {counted(it.kept, 'version')} kept, {it.rebuilt:,} rebuilt{lost}.")
+        for warning in done.warnings:
+            out.notice(warning)
+        out.say(f"The old files are in {done.aside}. The next erase deletes them.")
+
+
+def _require_whole_store(place: Place) -> None:
+    if place.session is not None:
+        raise typer.BadParameter("this covers the whole store, so leave out -s")
 
 
 def erase(

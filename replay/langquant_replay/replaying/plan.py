@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from langquant.errors import LangQuantError
-from langquant.events import Add, Evict, Ledger, Op, Replace, Set
+from langquant.events import Add, Event, Evict, Ledger, Op, Replace, Set
 from langquant.session.codec import event_of
 from langquant.state import Exchange, Item, Settings, State
 from langquant.statefile import Document, document_of
@@ -51,35 +51,46 @@ def steps_after(
 
     A turn that `retry` made again is one step, in the place of its last try and with the time of its first.
     """
-    ledger, settings = Ledger(State()), Settings()
+    reader, settings = StepReader(), Settings()
     steps: dict[str | int, Step] = {}
     tries: dict[str, EventRow] = {}
-    born: dict[int, Item] = {}
     for row in line:
         event = event_of(row)
-        first = tries.setdefault(event.exchange, row)
-        ops = tuple(op for op in event.ops if not isinstance(op, Evict))
-        named = (op.id for op in ops if not isinstance(op, Add | Set))
-        targets = {old: ledger.items.get(old, born[old]) for old in named if old in born}
-        born |= {op.item.id: op.item for op in ops if isinstance(op, Add | Replace)}
-        for op in ops:
-            ledger.apply(op)
-        place = (row.version, row.turn, row.time)
+        first, by_hand = tries.setdefault(event.exchange, row), reader.read(row, event)
         if row.version <= done:
-            settings = ledger.settings
+            settings = reader.ledger.settings
         elif event.exchange:
             steps.pop(event.exchange, None)
             said = _said(exchanges, event.exchange, row.turn)
             steps[event.exchange] = Turn(row.version, row.turn, first.time, event.exchange, said, first.version)
-        elif row.origin in ("settings", "replay"):
-            steps[row.version] = Setting(*place, ledger.settings)
         else:
-            loaded = document_of(ledger.state()) | {"turn": row.turn} if row.origin == "load" else None
-            steps[row.version] = Edit(*place, row.origin, ops, targets, loaded)
+            steps[row.version] = by_hand
+    return settings, list(steps.values())
+
+
+class StepReader:
+    """Takes the events of a line in order, from its root."""
+
+    def __init__(self) -> None:
+        self.ledger = Ledger(State())
+        self._born: dict[int, Item] = {}
+
+    def read(self, row: EventRow, event: Event) -> Setting | Edit:
+        """The step that `event` is, unless it is a turn."""
+        ledger, place = self.ledger, (row.version, row.turn, row.time)
+        ops = tuple(op for op in event.ops if not isinstance(op, Evict))
+        named = (op.id for op in ops if not isinstance(op, Add | Set))
+        targets = {old: ledger.items.get(old, self._born[old]) for old in named if old in self._born}
+        self._born |= {op.item.id: op.item for op in ops if isinstance(op, Add | Replace)}
+        for op in ops:
+            ledger.apply(op)
+        loaded = document_of(ledger.state()) | {"turn": row.turn} if row.origin == "load" else None
         for eviction in event.ops:
             if isinstance(eviction, Evict):
                 ledger.apply(eviction)
-    return settings, list(steps.values())
+        if row.origin in ("create", "settings", "replay"):
+            return Setting(*place, ledger.settings)
+        return Edit(*place, row.origin, ops, targets, loaded)
 
 
 def _said(exchanges: Mapping[str, Exchange], exchange_id: str, turn: int) -> Exchange:

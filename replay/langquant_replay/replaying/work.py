@@ -71,7 +71,7 @@ def run_batch(bench: Bench, batch: Batch) -> Outcome:
     try:
         for step in batch.steps:
             with interrupts.allowed():
-                one = _step(bench, state, batch.shelf, step, batch.regenerate)
+                one = run_step(bench, state, batch.shelf, step, batch.regenerate)
             made.append(one)
             state = evolve(state, made[-1].update.event)
             batch.shelf.apply(made[-1].update.event)
@@ -85,7 +85,7 @@ def run_batch(bench: Bench, batch: Batch) -> Outcome:
     return Outcome(made, state, batch.shelf, bench.equipment.no_encoder)
 
 
-def _step(bench: Bench, state: State, shelf: Shelf, step: Step, regenerate: bool) -> Made:
+def run_step(bench: Bench, state: State, shelf: Shelf, step: Step, regenerate: bool) -> Made:
     match step:
         case Turn():
             return _turn(bench, state, shelf, step, regenerate)
