@@ -79,6 +79,7 @@ def test_a_damaged_transcript_is_named_and_takes_no_more_writes(session, store, 
     [
         ("UPDATE events SET payload = replace(payload, 'Ana', 'Eve')", (7, 1, 0), None),
         ("DELETE FROM events WHERE version = 4", (7, 1, 0), None),
+        ("DELETE FROM events WHERE version BETWEEN 3 AND 6", (4, 4, 0), None),
         ("UPDATE events SET payload = 'junk' WHERE version = 2", (2, 5, 1), "Rule: Answer briefly.\n"),
     ],
 )

@@ -1,9 +1,10 @@
 """Which versions a damaged session had, and how they hung together, as far as its remaining rows tell.
 
-Up to the last event that is left, versions keep their numbers. Beyond it there is only the transcript, in which each
-message names the version that it was made on. Edits have left no trace there, so those versions are numbered anew.
+Up to the last event or move that is left, versions keep their numbers. Beyond it there is only the transcript, in which
+each message names the version that it was made on. Edits have left no trace there, so the rest is numbered anew.
 """
 
+import collections
 from contextlib import suppress
 from datetime import datetime
 
@@ -16,8 +17,8 @@ from langquant.session.codec import event_of
 from langquant_store.contents import Contents
 from langquant_store.records import EventRow, MessageRow, chained
 
-#: An event whose number lies further than this beyond all that is left has a damaged number.
-_LARGEST_GAP = 100_000
+#: A row whose version lies further than this beyond all that is left has a damaged number.
+_LARGEST_GAP = 10_000
 
 
 class Slot(Struct):
@@ -38,8 +39,11 @@ class Outline:
         self.asked: dict[str, MessageRow] = {row.exchange: row for row in held.transcript if row.role == "user"}
         #: For each exchange beyond the last event, the new number of the version that it was made on.
         self.made_on: dict[str, int] = {}
-        rows = {row.version: row for row in reversed(held.events) if 0 <= row.version < len(held.events) + _LARGEST_GAP}
-        self.slots = [self._slot(version, rows) for version in range(max(rows, default=0) + 1)]
+        #: The move that came with each version, or with the last of several.
+        self._added = {move.version: move for move in held.moves if move.kind in ("turn", "edit")}
+        rows = {row.version: row for row in reversed(held.events)}
+        last = max(it for it in (0, *rows, *self._added) if it < len(held.events) + len(held.transcript) + _LARGEST_GAP)
+        self.slots = [self._slot(version, rows) for version in range(last + 1)]
         self._fill_holes()
         self._add_tail()
 
@@ -55,18 +59,21 @@ class Outline:
         return slot
 
     def _parent(self, version: int) -> int | None:
-        """A move names the parent of the first of the versions that it added."""
-        added = {move.version: move.previous for move in self._held.moves if move.kind in ("turn", "edit")}
-        previous = added.get(version) if version - 1 in added else None
+        previous = self._added[version].previous if {version, version - 1} <= self._added.keys() else None
         return previous if previous in range(version) else version - 1 if version else None
 
     def _fill_holes(self) -> None:
         taken = {slot.exchange for slot in self.slots}
+        free = collections.defaultdict[int, list[str]](list)
+        for exchange in self.exchanges:
+            free[self.asked[exchange].version] += [exchange] * (exchange not in taken)
         for slot in self.slots:
-            if not slot.event:
-                free = (it for it in self.exchanges if self.asked[it].version == slot.parent and it not in taken)
-                taken.add(exchange := next(free, ""))
-                slot.exchange = exchange
+            move = self._added.get(slot.version)
+            if slot.event or slot.parent is None or (move and (move.kind, move.previous) == ("edit", slot.parent)):
+                continue
+            # A turn that another writer overtook was made on an earlier version.
+            places = range(slot.parent, -1, -1) if move and move.checkout else [slot.parent]
+            slot.exchange = next((free[place].pop(0) for place in places if free.get(place)), "")
 
     def _add_tail(self) -> None:
         last, taken = len(self.slots) - 1, {slot.exchange for slot in self.slots}

@@ -95,12 +95,8 @@ class Rebuild:
         old, said = slot.event, self._outline.exchanges.get(slot.exchange)
         if old and (slot.version in self._sound or ((slot.trusted or not said) and self._fits(old, state))):
             self.kept += 1
-            named = {*old.recalled, *old.related}
-            # The first version that is not sound may have failed for just these ids.
-            same_shelf = slot.version in self._sound or (
-                slot.parent not in self._sound and len(shelf.get(named)) == len(named)
-            )
-            return old if same_shelf else replace(old, recalled=(), related=())
+            sound = slot.version in self._sound or self._could_recall(old, state, shelf)
+            return old if sound else replace(old, recalled=(), related=())
         if slot.parent is None:
             self.lost, self.lost_settings = self.lost + 1, True
             models = (call.model for call in reversed(self._held.calls) if call.purpose == "reply")
@@ -124,6 +120,15 @@ class Rebuild:
             and 1 <= stamp.layout_version <= scaffold.LAYOUT_VERSION
             and scaffold.fingerprint(scaffold.render(after, version=stamp.layout_version)) == stamp.hash
             and stamp.tokens <= after.settings.budget
+        )
+
+    def _could_recall(self, event: Event, state: State, shelf: Shelf) -> bool:
+        named, counter = {*event.recalled, *event.related}, self._equipment.counter(state.settings)
+        if len(shelf.get(named)) < len(named):
+            return False
+        return (
+            not event.recalled
+            or counter.count(scaffold.render(state, shelf.get(event.recalled))) <= state.settings.budget
         )
 
     def _again(self, step: Step, old: Event | None, state: State, shelf: Shelf) -> Event:
@@ -155,8 +160,8 @@ class Rebuild:
                 behind = max((name for name, tip in tips.items() if tip in line), key=tips.__getitem__, default=None)
                 names = (f"recovered-{number}" for number in itertools.count(1))
                 branch = behind or next(name for name in names if name not in tips)
-                tips[branch] = leaf
-                added.append(Move(next(seq), self._session, row.time, "edit", branch, row.parent, leaf, not added))
+                tips[branch], newest = leaf, leaf == leaves[-1]
+                added.append(Move(next(seq), self._session, row.time, "edit", branch, row.parent, leaf, newest))
         moves += added
         if not any(move.checkout for move in moves):
             moves[-1] = replace(moves[-1], checkout=True)

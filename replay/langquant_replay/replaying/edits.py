@@ -29,7 +29,7 @@ def edited(state: State, shelf: Shelf, edit: Edit, counters: Mapping[str, Counte
     """With `regenerated`, the replies differ from the original's, so that spans in them mean nothing."""
     counter, found = counters[state.settings.counter], _counterparts(edit, state, shelf, regenerated)
     try:
-        if edit.origin == "restore":
+        if edit.origin == "restore" and edit.ops:  # An earlier replay may have skipped it.
             return _restored(state, shelf, edit, found, counter)
         live = {item.id for item in state.items}
         draft = Draft(state, edit.turn, [item for item in found.values() if item.id not in live])
