@@ -45,9 +45,8 @@ def fill(store: str, sessions: int) -> None:
     opened = Store(Path(store), StoreError)
     with opened.log.database.transaction(write=True), opened.transcript.database.transaction(write=True):
         for number, (events, said) in zip(range(sessions - 1), itertools.cycle(kinds)):
-            opened.create(
-                f"{number:012x}", f"s{number}", events, [replace(it, session=f"{number:012x}") for it in said], []
-            )
+            opened.log.create(session_id := f"{number:012x}", f"s{number}", events)
+            opened.transcript.write([replace(it, session=session_id) for it in said])
     LangQuantSession(store=store, session="secret", updater="rules").observe(f"I live at {SECRET}.", "Noted.")
 
 
@@ -61,7 +60,10 @@ def talk(store: str, url: str, turns: int) -> None:
         for exchange in itertools.islice(exchanges(0, number), turns):
             sessions[number].chat(exchange.user)
 
-    sessions = [LangQuantSession(ollama_url=url, store=store, session=f"t{n}", updater="rules") for n in range(THREADS)]
+    sessions = [
+        LangQuantSession(ollama_url=url, store=store, session=f"{os.getpid()}-{n}", updater="rules")
+        for n in range(THREADS)
+    ]
     for session in sessions:
         session.chat("Hello.")
     print(flush=True)
@@ -98,16 +100,15 @@ def measure(checkout: Path, filled: Path, url: str, turns: int) -> dict[str, tup
         found["sessions"] = langquant(store, "sessions")
         found["erase --text"] = langquant(store, "erase", "--text", SECRET, "--yes")
         found["erase -s"] = langquant(store, "erase", "-s", "s0", "--yes")
-        with start(checkout, script, "talk", Path(folder, "alone"), url, turns) as process:
-            clock, processor = map(float, process.stdout.read().split())
-        found[f"{THREADS * turns} turns in {THREADS} threads"] = clock, processor
-        with start(checkout, script, "talk", Path(folder, "watched"), url, 10**6) as process:
+        for where, path in (("", store), (", empty store", Path(folder, "empty"))):
+            with start(checkout, script, "talk", path, url, turns) as process:
+                clock, processor = map(float, process.stdout.read().split())
+            found[f"{THREADS * turns} turns in {THREADS} threads{where}"] = clock, processor
+        with start(checkout, script, "talk", store, url, 10**6) as process:
             process.stdout.readline()
-            found["log beside them, slowest of 5"] = max(
-                langquant(Path(folder, "watched"), "log", "-n5") for _ in range(5)
-            )
+            found["log beside them, slowest of 5"] = max(langquant(store, "log", "-n5") for _ in range(5))
             process.kill()
-        found["log alone, slowest of 5"] = max(langquant(Path(folder, "watched"), "log", "-n5") for _ in range(5))
+        found["log alone, slowest of 5"] = max(langquant(store, "log", "-n5") for _ in range(5))
     return found
 
 

@@ -50,16 +50,23 @@ def json(value: object) -> None:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Numbers to the right, text to the left, and a line a row."""
+    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [min(80, max(_width(row[column]) for row in cells)) for column in range(len(header))]
+    numeric = [any(type(row[column]) in (int, float) for row in rows) for column in range(len(header))]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = [gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)]
+        lines.append("  ".join(padded).rstrip())
+    say((lines[0], "bold"), "".join(f"\n{line}" for line in lines[1:]))
+
+
+def _width(cell: str) -> int:
+    if cell.isascii():
+        return len(cell)
     from rich.cells import cell_len
 
-    cells = [[_cell(value) for value in row] for row in (header, *rows)]
-    widths = [min(80, max(cell_len(row[column]) for row in cells)) for column in range(len(header))]
-    numeric = [any(type(row[column]) in (int, float) for row in rows) for column in range(len(header))]
-    for number, row in enumerate(cells):
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = [gap + cell if right else cell + gap for cell, gap, right in zip(row, gaps, numeric, strict=True)]
-        line = "  ".join(padded).rstrip()
-        say((line, "bold") if number == 0 else line)
+    return cell_len(cell)
 
 
 def one_line(text: str, most: int | None = None) -> str:

@@ -57,6 +57,9 @@ class Database:
         self._writable: bool | None = None
         #: The file's size when this process last knew that its end was not missing.
         self._whole_at = 0
+        #: What users have learned of the contents. It is emptied whenever somebody else might change them.
+        self.known: dict[object, Any] = {}
+        self._parsed: dict[str, duckdb.Statement] = {}
         folder.closers.append(self.detach)
 
     def exists(self) -> bool:
@@ -71,25 +74,33 @@ class Database:
         return found and (found.st_ino, found.st_mtime_ns)
 
     @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
-        """Create, upgrade and attach the file if need be. A nested use joins the outer."""
+    def attached(self, *, write: bool = False) -> Iterator[Connection]:
+        """Create, upgrade and attach the file if need be. Each statement commits by itself."""
         with self.folder.hold(), self.folder.explained(self.path):
-            connection = self._connect()
+            try:
+                if self.path and self._writable not in (True, write) and not self._open:
+                    self._attach(self.path, write)
+                yield self._connect()
+            except BaseException:
+                if not self._open:
+                    self.detach()
+                raise
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
+        """A nested use joins the outer."""
+        with self.attached(write=write) as connection:
             if self._open:
                 yield connection
                 return
             self._open = True
             try:
-                if self.path and self._writable not in (True, write):
-                    self._attach(self.path, write)
-                connection = self._connect()
                 connection.begin()
                 yield connection
                 connection.commit()
             except BaseException:
                 with suppress(duckdb.Error):
                     connection.rollback()
-                self.detach()
                 raise
             finally:
                 self._open = False
@@ -98,8 +109,17 @@ class Database:
         """Reading makes no file: a store that is not there has no rows."""
         if self.folder.path and not self.folder.path.is_file() and not self.exists():
             return []
-        with self.transaction() as connection:
-            return connection.execute(query, parameters).fetchall()
+        with self.attached() as connection:
+            return connection.execute(self._statement(connection, query), parameters).fetchall()
+
+    def add(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self.attached(write=True) as connection:
+            if len(rows) == 1:  # An appender costs three times as much to open.
+                query = f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})"
+                connection.execute(self._statement(connection, query), rows[0])
+            elif rows:
+                with self.transaction(write=True):
+                    insert(connection, table, rows)
 
     def check(self) -> None:
         """Read every row. DuckDB compares a block with its checksum only when it reads it."""
@@ -117,6 +137,7 @@ class Database:
             self._connection = connection
 
     def detach(self) -> None:
+        self.known.clear()
         if self._writable is None or not (self.path and self._connection):
             return
         self._writable = None
@@ -127,10 +148,18 @@ class Database:
             self.close()
 
     def close(self) -> None:
+        self.known.clear()
+        self._parsed.clear()
         self._writable = None
         if self._connection:
             self._connection.close()
             self._connection = None
+
+    def _statement(self, connection: Connection, query: str) -> duckdb.Statement:
+        """Parsing takes about as long as running a small query."""
+        if query not in self._parsed:
+            (self._parsed[query],) = connection.extract_statements(query)
+        return self._parsed[query]
 
     def _connect(self) -> Connection:
         if not self.path:

@@ -3,12 +3,13 @@
 import collections
 import itertools
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from langquant_store.database import Database, insert
+from langquant_store.database import Database
 from langquant_store.records import EventRow, Head, Move, MoveKind, NewEvent, SessionRow, chained, now, packed, unpacked
 
 FIRST_BRANCH = "main"
@@ -23,6 +24,14 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
+class _Standing(NamedTuple):
+    """A session's last move, its highest version, and each branch's version."""
+
+    seq: int
+    last: int
+    tips: dict[str, int]
+
+
 class EventLog:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -31,12 +40,12 @@ class EventLog:
         self._erasures: tuple[object, int] = None, 0
 
     def reading(self) -> AbstractContextManager[object]:
-        """The reads in the block see one moment of the log and attach its file once. No write may be among them."""
-        return self.database.transaction() if self.database.exists() else nullcontext()
+        """The reads in the block see one moment of the log, and attach its file once."""
+        return self.database.folder.hold() if self.database.exists() else nullcontext()
 
     def open_for_writing(self) -> None:
         """For the store's holder, before the reads that lead to a write: they then share its attachment."""
-        with self.database.transaction(write=True):
+        with self.database.attached(write=True):
             pass
 
     def sessions(self) -> list[SessionRow]:
@@ -93,15 +102,10 @@ class EventLog:
         """Add `events` after `head`. If its branch has moved on, or it is on none, they start a new branch."""
         session, parent = head.row.session, head.row
         with self.database.transaction(write=True):
-            ((seq, tip, last),) = self._rows(
-                """SELECT max(seq), arg_max(version, seq) FILTER (session = $1 AND branch = $2),
-                          max(version) FILTER (session = $1) FROM moves""",
-                session,
-                head.branch,
-            )
+            seq, (_, last, tips) = self._last_move(), self._standing(session)
             if (erasures := self.erasures()) != head.erasures:
                 raise self._fail("Something was erased from the store in the meantime.", "Try again.")
-            branch = head.branch if tip == parent.version else _unused("branch-", 2, set(self.branches(session)))
+            branch = head.branch if tips.get(head.branch or "") == parent.version else _unused("branch-", 2, set(tips))
             row = self._add(session, parent, last + 1, events)
             return self._move(Head(row, branch, seq, erasures), kind, parent.version, checkout)
 
@@ -121,7 +125,7 @@ class EventLog:
             return self._move(Head(row, branch, *self.activity()), kind, previous, checkout)
 
     def head(self, session: str) -> Head:
-        with self.database.transaction():
+        with self.reading():
             ((branch, version),) = self._rows(
                 """SELECT arg_max_null(branch, seq), arg_max(version, seq)
                    FROM moves WHERE checkout AND session = ?""",
@@ -131,13 +135,8 @@ class EventLog:
             return Head(row, branch, *self.activity())
 
     def branches(self, session: str) -> dict[str, int]:
-        return dict(
-            self._rows(
-                """SELECT branch, arg_max(version, seq) FROM moves WHERE session = ? AND branch IS NOT NULL
-                   GROUP BY branch ORDER BY min(seq)""",
-                session,
-            )
-        )
+        with self.database.folder.hold():
+            return dict(self._standing(session).tips)
 
     def moves(self, session: str, after: int = 0) -> list[Move]:
         return [Move(*r) for r in self._rows("FROM moves WHERE seq > ? AND session = ? ORDER BY seq", after, session)]
@@ -169,14 +168,14 @@ class EventLog:
         """The versions that lead from the root to `row`, or the last `limit` of them."""
         if limit is None:
             return _walk(row.version, {r.version: r for r in self.events(row.session)})
-        with self.database.transaction():
+        with self.reading():
             newest_first = (r for stretch in self.stretches(row) for r in reversed(stretch))
             return list(itertools.islice(newest_first, limit))[::-1]
 
     def since_snapshot(self, row: EventRow) -> tuple[bytes | None, list[EventRow]]:
         """The nearest snapshot at or before `row`, and the events from there to `row`."""
         tail: list[EventRow] = []
-        with self.database.transaction():
+        with self.reading():
             for stretch in self.stretches(row):
                 if snapshot := self.snapshot(row.session, stretch[0].version):
                     return snapshot, stretch[1:] + tail
@@ -189,9 +188,8 @@ class EventLog:
 
     def activity(self) -> tuple[int, int]:
         """The number of the store's last move, and `erasures`."""
-        with self.reading():
-            rows = self._rows("SELECT coalesce(max(seq), 0) FROM moves")
-            return rows[0][0] if rows else 0, self.erasures()
+        with self.database.folder.hold():
+            return self._last_move(), self.erasures()
 
     def erasures(self) -> int:
         """A number that changes whenever the files are written anew. The same file need not be attached to know it."""
@@ -206,9 +204,8 @@ class EventLog:
 
     def is_current(self, head: Head) -> bool:
         """Whether nothing has happened to the session since `head` was taken."""
-        with self.reading():
-            moved = self._rows("SELECT 1 FROM moves WHERE seq > ? AND session = ?", head.seq, head.row.session)
-            return not moved and self.erasures() == head.erasures
+        with self.database.folder.hold():
+            return self._standing(head.row.session).seq <= head.seq and self.erasures() == head.erasures
 
     def stretches(self, row: EventRow) -> Iterator[list[EventRow]]:
         """The line to `row` in pieces that each start at a snapshot, the last piece first."""
@@ -234,24 +231,40 @@ class EventLog:
             rows.append(parent)
             if parent.depth and parent.base == version:
                 snapshots.append((session, version, packed(event.snapshot())))
-        self._insert("events", map(astuple, rows))
-        if snapshots:
-            self._insert("snapshots", snapshots)
+        self.database.add("events", [astuple(row) for row in rows])
+        self.database.add("snapshots", snapshots)
         return rows[-1]
 
     def _move(self, to: Head, kind: MoveKind, previous: int | None, checkout: bool) -> Head:
         """`to` holds the number of the last move, and comes back with that of this one."""
         move = Move(to.seq + 1, to.row.session, now(), kind, to.branch, previous, to.row.version, checkout)
-        self._insert("moves", [astuple(move)])
+        _, last, tips = self._standing(move.session)
+        self.database.add("moves", [astuple(move)])
+        tips = tips | {move.branch: move.version} if move.branch else tips
+        self.database.known |= {"seq": move.seq, move.session: _Standing(move.seq, max(last, move.version), tips)}
         return replace(to, seq=move.seq)
 
     def _name(self, session: str, name: str) -> None:
         ((seq,),) = self._rows("SELECT coalesce(max(seq), 0) + 1 FROM names")
-        self._insert("names", [(seq, session, now(), name)])
+        self.database.add("names", [(seq, session, now(), name)])
 
-    def _insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
-        with self.database.transaction(write=True) as connection:
-            insert(connection, table, rows)
+    def _last_move(self) -> int:
+        """Like `_standing`, this is for the store's holder. Every turn asks for both, so they are remembered."""
+        if "seq" not in (known := self.database.known):
+            ((known["seq"],),) = self._rows("SELECT coalesce(max(seq), 0) FROM moves") or [(0,)]
+        return int(known["seq"])
+
+    def _standing(self, session: str) -> _Standing:
+        if session not in self.database.known:
+            rows = self._rows(
+                """SELECT branch, arg_max(version, seq), max(seq), max(version) FROM moves WHERE session = ?
+                   GROUP BY branch ORDER BY min(seq)""",
+                session,
+            )
+            seq, last = (max((row[column] for row in rows), default=0) for column in (2, 3))
+            self.database.known[session] = _Standing(seq, last, {row[0]: row[1] for row in rows if row[0]})
+        standing: _Standing = self.database.known[session]
+        return standing
 
 
 def _walk(version: int | None, rows: dict[int, EventRow]) -> list[EventRow]:

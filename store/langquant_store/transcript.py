@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
-from langquant_store.database import Database, insert
+from langquant_store.database import Database
 from langquant_store.records import CallRow, MessageRow
 
 
@@ -13,12 +13,12 @@ class Transcript:
         self.database = database
 
     def write(self, messages: Sequence[MessageRow] = (), calls: Sequence[CallRow] = ()) -> None:
-        if messages or calls:
-            with self.database.transaction(write=True) as connection:
-                if messages:
-                    insert(connection, "transcript", map(astuple, messages))
-                if calls:
-                    insert(connection, "calls", map(astuple, calls))
+        if messages and not calls:
+            self.database.add("transcript", [astuple(row) for row in messages])
+        elif calls:
+            with self.database.transaction(write=True):
+                self.database.add("transcript", [astuple(row) for row in messages])
+                self.database.add("calls", [astuple(row) for row in calls])
 
     def messages(self, session: str | None = None) -> list[MessageRow]:
         """In the order they were written; of every session if none is given."""

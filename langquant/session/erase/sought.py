@@ -82,7 +82,9 @@ class Sought:
 
     def resembles(self, text: str) -> bool:
         """Whether `text` has two of its words in a row, or a code from it."""
-        words = [word for word, _, _ in _telling(text)] if self._pairs else []
+        if not (self._pairs and any(map(plain(text).__contains__, self._words))):
+            return False
+        words = [word for word, _, _ in _telling(text)]
         return not self._pairs.isdisjoint(itertools.pairwise(words)) or any(map(_CODE.match, self._words & {*words}))
 
 

@@ -60,7 +60,7 @@ def recover_store(store: Store, progress: Progress) -> Recovered:
 def _mend(old: Contents, new: Contents, done: Recovered, equipment: Equipment, progress: Progress) -> None:
     # The session that was used last stays so.
     sessions = sorted(old.by_session().items(), key=lambda it: [row.time for row in it[1].transcript[-1:]])
-    seq = itertools.count(max((row.seq for row in (*old.moves, *old.names)), default=0) + 1)
+    seq = itertools.count(max([0, *(row.seq for row in old.moves), *(row.seq for row in old.names)]) + 1)
     taken, files_damaged = {row.name for row in old.names}, bool(done.faults)
     free = (name for number in itertools.count(1) if (name := f"recovered-{number}") not in taken)
     without_settings = gaps = 0
