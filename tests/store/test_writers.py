@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -136,18 +136,17 @@ def test_a_finished_reply_outwaits_any_lock_and_says_that_it_waits(overtaken, st
 def test_ctrl_c_at_any_store_call_of_a_turn_is_only_a_keyboard_interrupt(server, store, cli, monkeypatch):
     server.responder = lambda call: "Noted."
     cli("ask", "--updater", "rules", "Hello")
-    transaction, due = Database.transaction, []
+    add, due = Database.add, []
 
-    @contextmanager
-    def interrupted(self, **options):
-        with transaction(self, **options) as connection:
-            if options and due and due.pop():
-                signal.raise_signal(signal.SIGINT)
-            yield connection
+    def interrupted(self, table, rows):
+        if table in due:
+            due.clear()
+            signal.raise_signal(signal.SIGINT)
+        add(self, table, rows)
 
-    monkeypatch.setattr(Database, "transaction", interrupted)
-    for write in range(3):  # The message, the reply and the event.
-        due[:] = [True] + [False] * write
+    monkeypatch.setattr(Database, "add", interrupted)
+    for write, table in enumerate(("transcript", "calls", "events")):  # The message, the reply and the event.
+        due.append(table)
         assert cli("ask", "-c", f"Shed {write} is red.").code == 130
     said = [(it["status"], it["turn"]) for it in cli("transcript", "--json").json[2:]]
     assert said == [("unanswered", None), ("whole", 2), ("whole", 2), ("whole", 3), ("whole", 3)]
@@ -217,8 +216,9 @@ def test_a_slow_query_does_not_block_a_writer(store, monkeypatch):
         assert answer.result() == [{"text": "One"}]
 
 
+@posix
 def test_a_few_kills_lose_nothing():
     script = Path(__file__).parents[2] / "benchmarks" / "crashes.py"
-    done = subprocess.run([sys.executable, script, "--kills", "6"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, script, "--kills", "6", "--fresh", "0"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "6 kills" in done.stdout
