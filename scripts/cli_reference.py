@@ -16,7 +16,8 @@ INTRO = """# Commands
 
 Flags go after the command's name. Results go to standard output, commentary and progress to standard error. The exit
 code is 0, 1 for an error, 2 for wrong usage, or 130 after Ctrl-C. `LANGQUANT_API_KEY` is sent to the server of
-`openai:` models, and `NO_COLOR` turns colour off.
+`openai:` models, and `NO_COLOR` turns colour off. Arguments and standard input must be UTF-8. If the reader of the
+output leaves, as `head` does, the command still does its work.
 
 Without `-s`, a command takes the last used session; the chat and `ask` start a new one unless `-c` is given. A session
 remembers its settings, but not where its servers are.

@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from langquant_store.folder import INDEX, RECOVER, REWRITTEN, Folder, require_usable
+from langquant_store.folder import INDEX, RECOVER, REWRITTEN, Folder
 
 #: The format that this release writes. Format N is made by running sql/KIND-1.sql to sql/KIND-N.sql in order.
 FORMAT = 2
@@ -168,7 +168,6 @@ class Database:
                     pass
             return self._connection
         if not self._connection:
-            require_usable(self.path.parent, self.folder.fail)
             connection = instance()
             files = ", ".join(literal(f"{self.path}{end}") for end in ("", ".wal", ".wal.checkpoint", ".wal.recovery"))
             connection.execute(f"SET allowed_paths = [{files}]; SET enable_external_access = false")

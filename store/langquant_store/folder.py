@@ -34,6 +34,8 @@ class Folder:
     """With no path, the store is in memory and only threads need keeping apart."""
 
     def __init__(self, path: Path | None, fail: Fail) -> None:
+        if path:
+            require_usable(path, fail)
         self.path = path
         self.fail = fail
         self.notify: Callable[[str], None] = logging.getLogger("langquant").warning

@@ -314,6 +314,7 @@ def test_an_edit_by_hand_inherits_and_a_later_telling_is_pointed_out(store, cli)
         ("oﬃce ４８２１", "office 4821"),
         ("O’Neil\u00a0Kro\u00adne", "o'neil krone"),
         ("Rene\u0301", "RENÉ"),
+        ("padrón", "padron"),
     ],
 )
 def test_case_accents_and_forms_do_not_hide_a_text(held, sought):

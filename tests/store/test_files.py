@@ -1,7 +1,10 @@
 """The store's files: what they refuse, and what is said when they cannot be used."""
 
+import functools
+import operator
 import shutil
 import sqlite3
+import struct
 import sys
 from pathlib import Path
 
@@ -90,6 +93,38 @@ def test_a_store_from_a_newer_release(made, cli):
     assert contents(made) == before
 
 
+def test_a_file_of_a_newer_duckdb_is_not_taken_for_damage(made, cli):
+    with duckdb.connect(path := made / "state.duckdb") as connection:
+        (tags,) = connection.execute("SELECT tags FROM duckdb_databases()").fetchone()
+    assert tags["storage_version"] == "v2.0.0+"
+    data = bytearray(path.read_bytes())
+    for header in (4096, 8192):  # Each starts with its checksum.
+        struct.pack_into("<Q", data, header + 56, 500)
+        words = (word * 0xBF58476D1CE4E5B9 % 2**64 for word in struct.unpack_from("<511Q", data, header + 8))
+        struct.pack_into("<Q", data, header, functools.reduce(operator.xor, words, 5381))
+    path.write_bytes(data)
+    before = contents(made)
+    for command in ("log", "recover"):
+        assert f"{path} was written by a newer DuckDB" in cli(command).err
+    assert contents(made) == before
+
+
+@posix
+def test_a_linked_file_is_refused_and_a_linked_folder_works(made, cli, tmp_path):
+    (tmp_path / "link").symlink_to(made)
+    assert cli("add", "facts", "More", "--store", tmp_path / "link").code == 0
+    (path := made / "state.duckdb").symlink_to(path.rename(tmp_path / "elsewhere"))
+    for command in ("log", "recover", "erase --text Kept --yes"):
+        assert f"{path} is a symbolic link" in cli(*command.split()).err
+
+
+@posix
+@pytest.mark.parametrize("odd", "?\\")
+def test_a_path_that_duckdb_cannot_use(made, cli, tmp_path, odd):
+    for folder in (made.rename(tmp_path / f"old{odd}"), tmp_path / f"new{odd}" / "store"):
+        assert f"its path has a '{odd}'" in cli("add", "-s", "s", "facts", "x", "--store", folder).err
+
+
 def test_a_damaged_file(made, cli):
     path = made / "state.duckdb"
     path.write_bytes(path.read_bytes()[:20_000])
@@ -150,3 +185,11 @@ def test_a_lock_that_is_never_freed(made, cli, monkeypatch):
 def test_a_file_held_by_another_program(made):
     with duckdb.connect(made / "state.duckdb"):
         assert "Another program has a file of the store" in run("log").err
+
+
+def test_a_held_file_in_the_words_of_windows(made, cli, monkeypatch):
+    def refuse(*_):
+        raise duckdb.IOException("The process cannot access the file because it is being used by another process.")
+
+    monkeypatch.setattr(database.Database, "_attach", refuse)
+    assert "Another program has a file of the store" in cli("log").err
