@@ -83,4 +83,10 @@ class Model(Protocol):
     def stream(self, request: Request) -> Generator[str | Ending]:
         """The answer in pieces, without any reasoning, and last its `Ending`. A stream that stops short raises."""
 
+    def warms(self) -> bool:
+        """Whether reading a scaffold ahead saves the next request any time."""
+
+    def warm(self, request: Request) -> None:
+        """Have the server read the system text of `request`, for a later request that starts the same."""
+
     def close(self) -> None: ...

@@ -1,14 +1,16 @@
 """Ollama. Every call to one model carries the same load settings, and the server may never cut a prompt in silence."""
 
 import contextlib
+import re
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, field
 
 from langquant.downloads import Progress
 from langquant.errors import ModelError
 from langquant.models.base import Ending, Endpoints, ModelInfo, Request
+from langquant.models.prefix import WARM_TOKENS, shared_start
 from langquant.models.reasoning import Answer, Logprob
 from langquant.models.transport import Connection, Hints, RefusedError, split_address, without_login
 from langquant.tokens import Counter
@@ -20,6 +22,10 @@ _DEFAULT_PORT = 11434
 
 #: Without these, Ollama drops the start of a long prompt, where the scaffold is. The package cannot send them.
 _NO_SILENT_CUTS = {"truncate": False, "shift": False}
+
+#: Before 0.30, Ollama resumes a hybrid model only from checkpoints that are 1,664 tokens or more apart, even when the
+#: prompt continues the cached one. A warm-up cannot add one without reading the whole state again.
+_RARE_CHECKPOINTS = re.compile(r"ollama 0\.[12]\d\.")
 
 _HINTS = Hints(
     down="Start it with `ollama serve`, point `ollama_url=` at it, "
@@ -40,21 +46,31 @@ class _Shown(Struct):
     remote_host: str = ""
 
 
+class _Template(Struct):
+    rendered_template: str = ""
+
+
+class _Rendered(Struct):
+    debug: _Template = field(name="_debug_info", default_factory=_Template)
+
+
 class OllamaModel:
     def __init__(self, name: str, endpoints: Endpoints, window: int) -> None:
         self._name = name
         self._wanted = window
         self._server = _connect(endpoints)
         self._info: ModelInfo | None = None
-        self._has_merges = False
+        self._tokenizer_kind: object = None
         self._architecture = ""
+        self._hybrid = self._asked = False
         self._counter: Counter | None = None
 
     def info(self) -> ModelInfo:
         if self._info is None:
             metadata = self._metadata(verbose=False)
-            self._has_merges = metadata.get("tokenizer.ggml.model") == "gpt2"
+            self._tokenizer_kind = metadata.get("tokenizer.ggml.model")
             self._architecture = str(metadata.get("general.architecture"))
+            self._hybrid = any(part in key for key in metadata for part in (".ssm.", ".shortconv.", ".wkv."))
             trained = metadata.get(f"{self._architecture}.context_length")
             # The package has no call for this.
             version = self._server.ask_if_known(f"{self._server.url}/api/version", _Version) or _Version()
@@ -64,7 +80,7 @@ class OllamaModel:
 
     def counter(self) -> Counter | None:
         info = self.info()
-        if self._counter is None and self._has_merges:
+        if self._counter is None and self._tokenizer_kind:
             from langquant.tokens import load
 
             # A window too small for the probe says nothing about the tokenizer, so that outcome is not remembered.
@@ -87,7 +103,24 @@ class OllamaModel:
         return f"{self._server.url}/api/chat", body | {"messages": messages, "tools": []}
 
     def stream(self, request: Request) -> Generator[str | Ending]:
+        self._asked = True
         return self._stream(self.wire(request)[1])
+
+    def warms(self) -> bool:
+        return not (_RARE_CHECKPOINTS.match(self.info().server) and self._hybrid)
+
+    def warm(self, request: Request) -> None:
+        # The first one is of use even so: it loads the model, and makes what checkpoints there are.
+        if self._asked and not self.warms():
+            return
+        url, body = self.wire(request)
+        if not self._hybrid:
+            list(self.stream(request))
+            return
+        # The package can neither ask for the rendered prompt nor pass it on.
+        shown = self._server.ask(url, _Rendered, body | {"stream": False, "_debug_render_only": True}, model=self._name)
+        if start := shared_start(shown.debug.rendered_template, request.system):
+            self._read(start)
 
     def close(self) -> None:
         self._server.close()
@@ -115,7 +148,7 @@ class OllamaModel:
         return (
             next(
                 end
-                for end in self._stream(self._body(1, 0.0, None) | {"raw": True, "prompt": text})
+                for end in self._stream(self._body(WARM_TOKENS, 0.0, None) | {"raw": True, "prompt": text})
                 if isinstance(end, Ending)
             ).prompt_tokens
             or 0
@@ -124,16 +157,14 @@ class OllamaModel:
     def _rebuild_counter(self) -> Counter | None:
         from langquant.tokens import gguf, load
 
-        metadata = self._metadata(verbose=True)
-
-        def probe_counts() -> list[int]:
+        def count_probe() -> int:
             """Ollama has no route that counts, but it reports the length of a prompt that it has read."""
-            read = self._read(gguf.PROBE)
-            # The count includes the token that starts a text. Where the file is silent, the family decides on that.
-            starts = metadata.get("tokenizer.ggml.add_bos_token")
-            return [read - extra for extra in ((0, 1) if starts is None else (bool(starts),))]
+            # A letter is one token, so the rest of its count is what the server adds. The file does not always say.
+            return self._read(gguf.PROBE) - (self._read("A") - 1)
 
-        return load.from_metadata(self._name, metadata, probe_counts)
+        if self._tokenizer_kind not in gguf.KINDS:
+            return None
+        return load.from_metadata(self._name, self._metadata(verbose=True), count_probe)
 
     def _body(self, max_tokens: int, temperature: float, seed: int | None) -> dict[str, Any]:
         # To Ollama, a `num_predict` under 1 is no limit, and a change of `num_ctx` or `shift` is a reason to reload.

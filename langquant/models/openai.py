@@ -10,8 +10,18 @@ from msgspec import Struct, field
 
 from langquant.errors import ModelError
 from langquant.models.base import Ending, Endpoints, ModelInfo, Request
+from langquant.models.prefix import HYBRID, WARM_TOKENS, shared_start
 from langquant.models.reasoning import Answer, Logprob
-from langquant.models.transport import Connection, DeniedError, Hints, RefusedError, T, split_address, without_login
+from langquant.models.transport import (
+    Connection,
+    DeniedError,
+    Hints,
+    RefusedError,
+    T,
+    is_loopback,
+    split_address,
+    without_login,
+)
 from langquant.text import storable
 from langquant.tokens import Counter
 
@@ -65,12 +75,17 @@ class _Instance(Struct):
 class _StudioModel(Struct):
     key: str
     loaded_instances: list[_Instance]
+    architecture: str | None = None
 
 
 class _Studio(Struct):
     """What LM Studio says of its models."""
 
     models: list[_StudioModel]
+
+
+class _Rendered(Struct):
+    prompt: str
 
 
 class _Tokens(Struct):
@@ -118,6 +133,7 @@ class OpenAIModel:
         self._info: ModelInfo | None = None
         self._counter: Counter | None = None
         self._not_taken: set[str] = set()
+        self._architecture = name
 
     def info(self) -> ModelInfo:
         if self._info is None:
@@ -193,6 +209,20 @@ class OpenAIModel:
         yield from answer.finish()
         yield Ending(reason == "length", usage.prompt_tokens, usage.completion_tokens, tuple(answer.logprobs), reasoned)
 
+    def warms(self) -> bool:
+        """A hybrid model needs a raw prompt. An unknown server elsewhere may keep no cache, and charge for the call."""
+        kind, hybrid = self._kind(), HYBRID.search(self._architecture.lower())
+        return kind == "llama.cpp" or (not hybrid and (kind != "openai-compatible" or is_loopback(self._root)))
+
+    def warm(self, request: Request) -> None:
+        if self._kind() == "llama.cpp":
+            rendered = self._server.ask(f"{self._root}/apply-template", _Rendered, self.wire(request)[1]).prompt
+            if start := shared_start(rendered, request.system):
+                body = {"model": self._name, "prompt": start, "n_predict": WARM_TOKENS, "ignore_eos": True}
+                self._server.ask(f"{self._root}/completion", dict, body)
+        elif self.warms():
+            list(self.stream(request))
+
     def close(self) -> None:
         self._server.close()
 
@@ -234,6 +264,7 @@ class OpenAIModel:
                 model = self._in_studio() or model
             instances = [it for it in model.loaded_instances if it.id == self._name] or model.loaded_instances
             window = min(filter(None, (it.config.context_length for it in instances)), default=None)
+            self._architecture = model.architecture or self._name
             return "lmstudio", window
         return "openai-compatible", listed.max_model_len or listed.context_length
 

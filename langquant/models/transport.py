@@ -186,7 +186,8 @@ class Connection:
 
         with self._lock:
             if self._client is None:
-                headers = {"Content-Type": "application/json"}
+                # llama.cpp's router at times drops a connection that it has offered to keep, failing the next call.
+                headers = {"Content-Type": "application/json", "Connection": "close"}
                 if self._api_key:
                     headers["Authorization"] = f"Bearer {self._api_key}"
                 timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS))

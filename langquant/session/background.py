@@ -25,7 +25,7 @@ def warm_up(conversation: Conversation) -> threading.Thread:
     def warm() -> None:
         # A server that fails here fails the next turn too, and is reported then.
         with suppress(LangQuantError):
-            turn.complete(model, request)
+            model.warm(request)
 
     thread = threading.Thread(target=warm, daemon=True)
     thread.start()

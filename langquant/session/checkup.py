@@ -54,7 +54,8 @@ def _store(store: Store) -> str:
 
 def _model(name: str, model: Model) -> str:
     info = model.info()
-    return f"{name} on {info.server}, window {info.window:,}"
+    cold = "" if model.warms() else "; no warm-up between turns, which would save this server nothing"
+    return f"{name} on {info.server}, window {info.window:,}{cold}"
 
 
 def _tokenizer(equipment: Equipment, settings: Settings) -> str:

@@ -7,13 +7,14 @@ rebuilt tokenizer is a guess until it has counted `PROBE` as the server does.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 #: Short, since a server must read it, and full of what the families below split in different ways.
 PROBE = (
     "It's 20261225, and WE'LL pay $1,250.75 (don't ask)...\n\n"
     "def f(x):\n        return x.items[10] >= y_max  # it's done.\n"
     "他说：“好”。 नमस्ते cafe\u0301 🙂!\n\n\t-rule:   1000000 \nEnd"
+    " हमारी बैठक सोमवार को होगी। พรุ่งนี้เราจะไปที่ตลาดน้ำ"
 )
 
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -36,14 +37,21 @@ FAMILIES = {
     "default": (r"[\p{P}$+<=>^~|]+", _GPT2, r"\p{N}+", "[0-9]{3}"),
 }
 
+#: Ollama 0.24 splits these as it does Qwen 2, at every vowel sign. That counts higher, and so wins a tie.
+_QWEN35 = ("qwen35", "qwen35moe", "qwen3next")
+
 #: Other names, of pre-tokenizers and of architectures, for the same splitting.
 _ALIASES = {
     "smollm": ("starcoder", "refact", "command-r"),
     "gpt-2": ("phi-2", "olmo", "mpt"),
     "llama-bpe": ("llama3", "llama-v3", "dbrx", "smaug-bpe"),
-    "qwen2": ("qwen3", "qwen3moe", "qwen3vl", "qwen3vlmoe", "qwen25vl", "deepseek-r1-qwen"),
-    "qwen35": ("qwen35moe", "qwen3next"),
+    "qwen2": ("qwen3", "qwen3moe", "qwen3vl", "qwen3vlmoe", "qwen25vl", "deepseek-r1-qwen", *_QWEN35),
+    "qwen35": _QWEN35,
 }
+
+#: GGUF's names for the kinds of tokenizer that write a space as "▁" and split no words, and for the byte-level kind.
+_SENTENCEPIECE = ("llama", "gemma4")
+KINDS = ("gpt2", *_SENTENCEPIECE)
 
 #: GGUF's token types that are cut out of a text before it is split.
 CONTROL, USER_DEFINED = 3, 4
@@ -52,6 +60,8 @@ CONTROL, USER_DEFINED = 3, 4
 def candidates(metadata: Mapping[str, Any]) -> Iterator[Tokenizer]:
     """The tokenizers that the server may be using. Ollama's own engine goes by architecture, llama.cpp by `pre`."""
     kind, tokens, merges = (metadata.get(f"tokenizer.ggml.{key}") for key in ("model", "tokens", "merges"))
+    if kind in _SENTENCEPIECE and tokens:
+        yield from _sentencepiece(metadata)
     if not (kind == "gpt2" and tokens and merges):
         return
     names = (metadata.get("general.architecture"), metadata.get("tokenizer.ggml.pre") or "default")
@@ -67,7 +77,33 @@ def rebuild(metadata: Mapping[str, Any], family: str) -> Tokenizer:
     # Taking a word whole when the vocabulary has it can only lower a count, so it is done only where every server does.
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, byte_level=True, ignore_merges=family == "llama-bpe"))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(rule)) for rule in FAMILIES[family]])
-    kinds = zip(tokens, metadata.get("tokenizer.ggml.token_type") or (), strict=False)
+    return _with_added_tokens(tokenizer, metadata)
+
+
+def _sentencepiece(metadata: Mapping[str, Any]) -> Iterator[Tokenizer]:
+    """Gemma 4 lists its merges. Otherwise any two tokens that make a third merge, in the order of its score."""
+    vocabulary = {token: number for number, token in enumerate(metadata["tokenizer.ggml.tokens"])}
+    if listed := metadata.get("tokenizer.ggml.merges"):
+        merges = [merge.partition(" ")[::2] for merge in listed]
+    else:
+        scores = metadata["tokenizer.ggml.scores"]
+        merges = [
+            (token[:cut], token[cut:])
+            for token in sorted(vocabulary, key=lambda token: -scores[vocabulary[token]])
+            for cut in range(1, len(token))
+            if token[:cut] in vocabulary and token[cut:] in vocabulary
+        ]
+    # llama.cpp starts a text with a space unless the file forbids it. Ollama's own engine never does.
+    for prefixed in (True, False) if metadata.get("tokenizer.ggml.add_space_prefix", True) else (False,):
+        tokenizer = Tokenizer(models.BPE(vocabulary, merges, byte_fallback=True))
+        tokenizer.normalizer = normalizers.Sequence(
+            [*[normalizers.Prepend(" ")] * prefixed, normalizers.Replace(" ", "▁")]
+        )
+        yield _with_added_tokens(tokenizer, metadata)
+
+
+def _with_added_tokens(tokenizer: Tokenizer, metadata: Mapping[str, Any]) -> Tokenizer:
+    kinds = zip(metadata["tokenizer.ggml.tokens"], metadata.get("tokenizer.ggml.token_type") or (), strict=False)
     tokenizer.add_tokens(
         [AddedToken(token, normalized=False) for token, kind in kinds if kind in (CONTROL, USER_DEFINED)]
     )

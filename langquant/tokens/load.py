@@ -8,10 +8,12 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable, Container, Mapping
+import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import msgspec
 from tokenizers import Tokenizer
 
 from langquant import downloads
@@ -19,7 +21,7 @@ from langquant._version import __version__
 from langquant.downloads import cached, writing
 from langquant.errors import LangQuantError
 from langquant.text import storable
-from langquant.tokens import gguf
+from langquant.tokens import gguf, quick
 from langquant.tokens.counter import Counter
 
 _NAME = re.compile(r"[\w.:/-]{1,80}@([0-9a-f]{16})", re.ASCII)
@@ -33,19 +35,38 @@ _SLICE = 100_000
 #: Cutting a word in two changes its count by a token or two, in either direction.
 _TOKENS_PER_CUT = 4
 
+#: Counting this many characters without compiling the tokenizer takes about as long as compiling it.
+_QUICK_CHARACTERS = 200_000
+
 _HINT = "Give `tokenizer=` the path of a tokenizer.json, or a Hugging Face name such as OWNER/REPO."
 
 
 class _Count:
     """A class and not a closure, so that a counter can be pickled."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self._compiled = tokenizer.compile()
+    def __init__(self, content: bytes, table: quick.Table | None = None) -> None:
+        self._content = content
+        self._quick = quick.QuickCount(table) if table else None
+        self._characters = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Count, (self._content,)
 
     def __call__(self, text: str) -> int:
+        self._characters += len(text)
+        count = self._quick if self._quick and self._characters < _QUICK_CHARACTERS else self._compiled
         slices = [storable(text[start : start + _SLICE]) for start in range(0, len(text), _SLICE)] or [""]
-        encode = functools.partial(self._compiled.encode, add_special_tokens=False, padding=None, truncation=None)
-        return sum(len(encode(piece)) for piece in slices) + _TOKENS_PER_CUT * (len(slices) - 1)
+        return sum(map(count, slices)) + _TOKENS_PER_CUT * (len(slices) - 1)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[[str], int]:
+        return _compiled(self._content)
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled(content: bytes) -> Callable[[str], int]:
+    compiled = Tokenizer.from_str(content.decode()).compile()
+    return lambda text: len(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None))
 
 
 def counter_name(label: str, content: bytes) -> str:
@@ -62,10 +83,18 @@ def load(name: str) -> Counter | None:
     if not (match := _NAME.fullmatch(name)):
         return None
     try:
-        content = _file(match[1]).read_bytes()
-        return _counter(name, Tokenizer.from_str(content.decode())) if _digest(content) == match[1] else None
+        return _loaded(name, _file(match[1]))
     except (OSError, ValueError):
         return None
+
+
+@functools.lru_cache(maxsize=4)
+def _loaded(name: str, file: Path) -> Counter:
+    """Once a process, for all its sessions."""
+    content = file.read_bytes()
+    if _digest(content) != file.stem:
+        raise ValueError("The file is damaged.")
+    return _counter(name, content)
 
 
 def from_name(tokenizer: str) -> Counter:
@@ -78,23 +107,21 @@ def from_name(tokenizer: str) -> Counter:
             path, label = downloads.fetch(repo, "tokenizer.json"), repo
         if path.stat().st_size > _MAX_FILE_BYTES:
             raise LangQuantError(f"{path} is over {_MAX_FILE_BYTES >> 20} MB, too large for a tokenizer.", _HINT)
-        return _keep(label, Tokenizer.from_str(path.read_text("utf-8-sig")))
+        return _from_text(label, path.read_text("utf-8-sig"))
     except OSError as error:
         raise LangQuantError(f"Cannot read the tokenizer {path}: {error.strerror}.", _HINT) from error
     except ValueError as error:
         raise LangQuantError(f"{path} is not a tokenizer in UTF-8 JSON: {str(error)[:200]}.", _HINT) from error
 
 
-def from_metadata(
-    label: str, metadata: Mapping[str, Any], probe_counts: Callable[[], Container[int]]
-) -> Counter | None:
-    """The tokenizer in a model's GGUF metadata, if it counts `vocabulary.PROBE` as one of `probe_counts()`."""
-    ask = functools.cache(probe_counts)
+def from_metadata(label: str, metadata: Mapping[str, Any], count_probe: Callable[[], int]) -> Counter | None:
+    """The tokenizer in a model's GGUF metadata, if it counts `gguf.PROBE` as the server does."""
+    ask = functools.cache(count_probe)
     # Metadata that makes no tokenizer is no reason to refuse a model that the server can run.
-    with contextlib.suppress(ValueError, TypeError, AttributeError):
+    with contextlib.suppress(ValueError, TypeError, AttributeError, KeyError):
         for tokenizer in gguf.candidates(metadata):
-            if len(gguf.probe(tokenizer)) in ask():
-                return _keep(label, tokenizer)
+            if _compiled(content := tokenizer.to_str().encode())(gguf.PROBE) == ask():
+                return _keep(label, content)
     return None
 
 
@@ -102,7 +129,7 @@ def once_per_model(server: str, digest: str, find: Callable[[], Counter | None])
     """What `find` gave the first time for these weights on this server, even if that was nothing."""
     if not digest:
         return find()
-    note = cached("tokenizers", f"{_digest(f'{__version__} {server} {digest}'.encode())}.name")
+    note = cached("tokenizers", f"{_digest(f'{__version__} {server} {digest} {gguf.PROBE}'.encode())}.name")
     with contextlib.suppress(OSError, ValueError):
         name = note.read_text("ascii")
         if not name:
@@ -114,16 +141,38 @@ def once_per_model(server: str, digest: str, find: Callable[[], Counter | None])
     return counter
 
 
-def _keep(label: str, tokenizer: Tokenizer) -> Counter:
-    content = tokenizer.to_str().encode()
-    counter = _counter(counter_name(label, content), tokenizer)
+def _from_text(label: str, text: str) -> Counter:
+    """Reading a tokenizer only to learn its name is slow, so the name is remembered too."""
+
+    def read() -> Counter:
+        _compiled(content := Tokenizer.from_str(text).to_str().encode())
+        return _keep(label, content)
+
+    counter = once_per_model(label, _digest(text.encode()), read)
+    return cast(Counter, counter)
+
+
+def _keep(label: str, content: bytes) -> Counter:
+    name = counter_name(label, content)
     _save(_file(_digest(content)), content)
-    return counter
+    return load(name) or _counter(name, content)
 
 
-def _counter(name: str, tokenizer: Tokenizer) -> Counter:
-    count = _Count(tokenizer)
+def _counter(name: str, content: bytes) -> Counter:
+    count = _Count(content, _table(name.rpartition("@")[2], content))
     return Counter(name, count, additive=adds_up(count))
+
+
+def _table(digest: str, content: bytes) -> quick.Table | None:
+    """Made once. The file starts with a checksum, since a damaged table would give wrong counts."""
+    file = cached("tokenizers", f"{digest}.table-{quick.VERSION}")
+    with contextlib.suppress(OSError):
+        checksum, _, saved = file.read_bytes().partition(b"\n")
+        if checksum == b"%d" % zlib.crc32(saved):
+            return msgspec.msgpack.Decoder(quick.Table | None).decode(saved)
+    saved = msgspec.msgpack.encode(table := quick.table(content))
+    _save(file, b"%d\n%b" % (zlib.crc32(saved), saved))
+    return table
 
 
 def _save(path: Path, content: bytes) -> None:

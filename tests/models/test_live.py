@@ -1,5 +1,6 @@
-"""SmolLM2-135M on a real Ollama and on the embedded llama.cpp."""
+"""SmolLM2-135M on a real Ollama, on llama.cpp's own server and on the embedded llama.cpp."""
 
+import contextlib
 import json
 import os
 import runpy
@@ -17,6 +18,7 @@ from fake_server import FakeServer, drain
 from langquant.errors import ModelError
 from langquant.models import open_model
 from langquant.models.base import Endpoints, Request
+from langquant.models.embedded import weights
 from langquant.tokens import load_counter
 
 pytestmark = pytest.mark.live
@@ -26,14 +28,18 @@ QUESTION = Request(
 )
 
 
-@pytest.fixture(scope="module", params=["ollama", "embedded"])
-def model(request):
-    if request.param == "ollama":
-        model = open_model(live.ollama_model(), Endpoints(ollama_url=live.ollama_url()), window=2048)
-    else:
-        model = open_model(live.embedded_model(), Endpoints(), window=2048)
-    yield model
-    model.close()
+@pytest.fixture(scope="module", params=["ollama", "llama.cpp", "embedded"])
+def model(request, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        if request.param == "ollama":
+            spec, endpoints = live.ollama_model(), Endpoints(ollama_url=live.ollama_url())
+        elif request.param == "llama.cpp":
+            file = weights.locate(live.embedded_model(), lambda *_: None)
+            url = stack.enter_context(live.llama_server(tmp_path_factory.mktemp("llama"), "-m", file, "-c", 2048))
+            spec, endpoints = "openai:smollm2", Endpoints(base_url=url)
+        else:
+            spec, endpoints = live.embedded_model(), Endpoints()
+        yield stack.enter_context(contextlib.closing(open_model(spec, endpoints, window=2048)))
 
 
 def test_it_answers_from_the_system_text(model):
@@ -66,7 +72,8 @@ def test_counts_are_never_under_the_servers_and_at_most_three_percent_over(model
     for row in rows:
         assert row.server <= row.whole <= row.by_line <= row.server * 1.03, row
         assert row.server <= row.estimate, row
-    assert load_counter(model.counter().name).count("It's 2048.") == model.counter().count("It's 2048.")
+    if not model.info().server.startswith("llama.cpp"):
+        assert load_counter(model.counter().name).count("It's 2048.") == model.counter().count("It's 2048.")
 
 
 def test_embedded_models_share_a_server_that_needs_a_key():

@@ -5,15 +5,18 @@ import subprocess
 import sys
 
 import pytest
+from gguf import GGUFReader
+from gguf.vocab import bytes_to_unicode
 from msgspec.structs import replace
 
+import stand_ins
 from fake_server import Reply, drain
 from langquant.errors import MissingModelError, ModelError
 from langquant.models import open_model
 from langquant.models.base import Request
 from langquant.models.ollama import parse_host, pull
 from langquant.tokens import load_counter
-from langquant.tokens.gguf import PROBE, probe, rebuild
+from langquant.tokens.gguf import PROBE, candidates, rebuild
 
 REPLY = Request(system="Notes", prompt="Hi", max_tokens=300, temperature=0.7)
 SCHEMA = {"type": "object", "properties": {"zebra": {"type": "string"}, "ant": {"type": "integer"}}}
@@ -158,11 +161,13 @@ def test_a_pull_needs_the_word_success(server, last, cause):
         pull("tiny", server.endpoints)
 
 
-def serve_vocabulary(server, family, extra=0, **changes):
+def serve_vocabulary(server, family, start=0, error=0, **changes):
+    """A server that splits as `family` does, and adds `start` tokens to every text."""
     server.model_info |= VOCABULARY | changes
-    server.routes["/api/generate"] = {
+    encode = rebuild(VOCABULARY | changes if family != "default" else VOCABULARY, family).compile().encode
+    server.routes["/api/generate"] = lambda call: {
         "done": True,
-        "prompt_eval_count": len(probe(rebuild(VOCABULARY, family))) + extra,
+        "prompt_eval_count": start + len(encode(call.prompt)) + error * (call.prompt == PROBE),
     }
 
 
@@ -176,7 +181,7 @@ def test_the_tokenizer_is_fetched_and_checked_once_and_then_needs_no_server(serv
     assert counter.count("it's 00<|end|>") == 7
     assert counter_of(server).name == counter.name
     assert sum(call.body.get("verbose", False) for call in server.requests) == 1
-    [check] = server.calls
+    check, _ = server.calls
     assert (check.prompt, check.body["raw"], check.body["shift"]) == (PROBE, True, False)
     assert check.body["options"]["num_ctx"] == 4096
     server.close()
@@ -190,9 +195,45 @@ def test_the_servers_count_decides_between_architecture_and_pre(server, family, 
     assert counter_of(server).count("0000") == tokens
 
 
-def test_a_start_token_is_allowed_for(server):
-    serve_vocabulary(server, "default", extra=1, **{"tokenizer.ggml.add_bos_token": True})
-    assert counter_of(server).count("00") == 1
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize(("family", "tokens"), [("qwen2", 6), ("qwen35", 5)])
+def test_a_start_token_is_not_mistaken_for_another_splitting_rule(server, family, tokens, start):
+    # One merge joins a letter to its vowel sign, so the two rules count the probe just one token apart.
+    known = [*bytes_to_unicode().values(), "¤à"]
+    qwen = {"general.architecture": "qwen35", "tokenizer.ggml.pre": "qwen35", "tokenizer.ggml.add_bos_token": None}
+    qwen |= {"tokenizer.ggml.tokens": known, "tokenizer.ggml.merges": ["¤ à"], "tokenizer.ggml.token_type": []}
+    serve_vocabulary(server, family, start, **qwen)
+    assert counter_of(server).count("ते") == tokens
+
+
+@pytest.mark.parametrize("generation", [3, 4])
+def test_gemmas_vocabulary_is_used(server, tmp_path, generation):
+    fields = GGUFReader(stand_ins.gemma(tmp_path / "gemma.gguf", generation)).fields
+    server.model_info = {key: field.contents() for key, field in fields.items()}
+    encode = next(candidates(server.model_info)).compile().encode
+    server.routes["/api/generate"] = lambda call: {"done": True, "prompt_eval_count": 1 + len(encode(call.prompt))}
+    # The last letter is not in the vocabulary, and so is two bytes.
+    assert counter_of(server).count(" Завтра утромё") == 4
+
+
+@pytest.mark.parametrize(("version", "sent"), [("0.24.0", 1), ("0.33.1", 2)])
+def test_a_hybrid_model_is_warmed_with_a_raw_prefix_as_often_as_that_helps(server, cli, monkeypatch, version, sent):
+    server.model_info["fake.ssm.state_size"] = 128
+    server.routes["/api/version"] = {"version": version}
+
+    def respond(call):
+        rendered = f"<system>{call.system.strip()}<user>{call.prompt}"
+        return {"_debug_info": {"rendered_template": rendered}} if call.body.get("_debug_render_only") else "Hi."
+
+    server.responder = respond
+    model = open_model("qwen3.5", server.endpoints, window=4096)
+    for _ in range(2):
+        model.warm(replace(REPLY, system="User: Tea is at 4.\n"))
+        drain(model.stream(REPLY))
+    assert [call.prompt for call in server.calls if call.body.get("raw")] == ["<system>User: Tea is at 4"] * sent
+    assert all(call.body["truncate"] is False for call in server.calls)
+    monkeypatch.setenv("OLLAMA_HOST", server.url)
+    assert ("no warm-up" in cli("doctor", "--updater", "rules").out) == (sent == 1)
 
 
 @pytest.mark.parametrize(
@@ -207,5 +248,5 @@ def test_a_start_token_is_allowed_for(server):
     ],
 )
 def test_a_tokenizer_that_cannot_be_trusted_is_not_used(server, extra, changes):
-    serve_vocabulary(server, "default", extra, **changes)
+    serve_vocabulary(server, "default", error=extra, **changes)
     assert counter_of(server) is None

@@ -145,6 +145,32 @@ def test_a_llama_cpp_router_is_asked_about_the_model(server):
     assert open_model("openai:a/b", server.endpoints, window=4096).info().window == 2048
 
 
+@pytest.mark.parametrize(
+    ("system", "start"),
+    [
+        ("Rule: none.\n", "<s>Rule: none"),
+        ("User: it's\n> 好的。\n", "<s>User: it's\n> 好的"),
+        ("User: x\n[Session turn: 3]\n", "<s>User: x\n[Session turn"),
+        ("Changed <b>.\n", None),
+    ],
+)
+def test_llama_cpp_is_warmed_up_to_the_last_token_that_nothing_later_can_change(server, system, start):
+    server.routes = LLAMA_CPP | {
+        "/apply-template": lambda call: {"prompt": f"<s>{call.system.replace('<', '&lt;').strip()}</s>{call.prompt}"},
+        "/completion": {},
+    }
+    open_model("openai:tiny", server.endpoints, window=99).warm(replace(REQUEST, system=system))
+    assert [call.prompt for call in server.requests if call.path == "/completion"] == [start] * bool(start)
+
+
+@pytest.mark.parametrize(("name", "here", "warmed"), [("llama", True, 1), ("llama", False, 0), ("Qwen3.5-9B", True, 0)])
+def test_another_server_is_warmed_only_where_that_can_help(server, monkeypatch, name, here, warmed):
+    monkeypatch.setattr("langquant.models.openai.is_loopback", lambda _: here)
+    server.script("Hi")
+    open_model(f"openai:{name}", server.endpoints, window=99).warm(REQUEST)
+    assert len(server.calls) == warmed
+
+
 def test_gpt_oss_is_told_to_think_little(server):
     assert open_model("openai:gpt-oss-20b", server.endpoints, window=99).wire(REQUEST)[1]["reasoning_effort"] == "low"
 

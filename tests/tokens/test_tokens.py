@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langquant.errors import LangQuantError
-from langquant.tokens import ESTIMATOR, estimate, load_counter, named_counter
+from langquant.tokens import ESTIMATOR, estimate, load, load_counter, named_counter
 from langquant.tokens.estimate import COMMON_WORDS
 from langquant.tokens.gguf import FAMILIES, rebuild
 
@@ -63,6 +63,7 @@ def test_a_damaged_cache_is_not_believed(file, cache):
     name = named_counter(str(file)).name
     [kept] = cache.rglob("*.json")
     rebuild(METADATA, "smollm").save(kept)
+    load._loaded.cache_clear()
     assert load_counter(name) is None
 
 

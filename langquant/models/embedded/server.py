@@ -128,7 +128,7 @@ class EmbeddedModel:
                 self._progress("Reading the tokenizer", 0, 1)
                 metadata = _metadata(path)
                 self._progress("Reading the tokenizer", 1, 1)
-                return load.from_metadata(label, metadata, lambda: [len(client.tokenize(gguf.PROBE))])
+                return load.from_metadata(label, metadata, lambda: len(client.tokenize(gguf.PROBE)))
 
             self._counter = load.once_per_model(self.info().server, digest, rebuild) or client.counter()
         return self._counter
@@ -139,6 +139,13 @@ class EmbeddedModel:
     def stream(self, request: Request) -> Generator[str | Ending]:
         loaded = self._load()
         yield from loaded[1].stream(request)
+
+    def warms(self) -> bool:
+        return True
+
+    def warm(self, request: Request) -> None:
+        loaded = self._load()
+        loaded[1].warm(request)
 
     def close(self) -> None:
         loaded, self._loaded = self._loaded, None
