@@ -18,16 +18,16 @@ PathLike = str | os.PathLike[str]
 Progress = Callable[[str, int, int | None], None]
 
 
-def local_file(repo: str, name: str) -> Path | None:
+def local_file(repo: str, name: str, revision: str | None = None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     with _explained(repo, name):
-        found = try_to_load_from_cache(repo, name)
+        found = try_to_load_from_cache(repo, name, revision=revision)
     return Path(found) if isinstance(found, str) else None
 
 
-def fetch(repo: str, name: str, progress: Progress | None = None) -> Path:
-    if found := local_file(repo, name):
+def fetch(repo: str, name: str, progress: Progress | None = None, revision: str | None = None) -> Path:
+    if found := local_file(repo, name, revision):
         return found
     from huggingface_hub import hf_hub_download
     from huggingface_hub.utils.tqdm import tqdm
@@ -50,7 +50,17 @@ def fetch(repo: str, name: str, progress: Progress | None = None) -> Path:
             pass
 
     with _explained(repo, name):
-        return Path(hf_hub_download(repo, name, tqdm_class=Reporter))
+        return Path(hf_hub_download(repo, name, revision=revision, tqdm_class=Reporter))
+
+
+def size(repo: str, name: str, revision: str | None = None) -> int:
+    """The bytes that `fetch` would download."""
+    if local_file(repo, name, revision):
+        return 0
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    with _explained(repo, name):
+        return get_hf_file_metadata(hf_hub_url(repo, name, revision=revision), timeout=30).size or 0
 
 
 def list_files(repo: str) -> list[str]:

@@ -44,7 +44,8 @@ def repo(tmp_path, monkeypatch, private_cache):
     content = len(header).to_bytes(8, "little") + header + np.arange(4, dtype="<f4").tobytes()
     (folder / "model.safetensors").write_bytes(content)
     monkeypatch.setattr(downloads, "list_files", lambda _: [file.name for file in folder.iterdir()])
-    monkeypatch.setattr(downloads, "fetch", lambda _, name, progress=None: folder / name)
+    monkeypatch.setattr(downloads, "fetch", lambda _, name, *rest: folder / name)
+    monkeypatch.setattr(downloads, "size", lambda *_: 0)
     return folder
 
 
@@ -95,10 +96,19 @@ def test_a_repository_of_gguf_files_gives_its_usual_one_and_is_listed_once(repo,
 
 
 def test_every_part_of_a_split_model_is_fetched(monkeypatch):
-    fetched = []
-    monkeypatch.setattr(downloads, "fetch", lambda _, name, progress: fetched.append(name) or name)
-    assert locate("hf:owner/repo/q4/m-00002-of-00002.gguf") == "q4/m-00001-of-00002.gguf"
-    assert fetched == ["q4/m-00001-of-00002.gguf", "q4/m-00002-of-00002.gguf"]
+    fetched, steps = [], []
+
+    def fetch(repo, name, progress, commit):
+        progress(name, 5, None)
+        fetched.append(name)
+        return name
+
+    monkeypatch.setattr(downloads, "fetch", fetch)
+    monkeypatch.setattr(downloads, "size", lambda *_: 900_000_000)
+    first = locate("hf:owner/repo/q4/m-00002-of-00002.gguf", lambda *step: steps.append(step))
+    assert [first, *fetched] == ["q4/m-00001-of-00002.gguf"] * 2 + ["q4/m-00002-of-00002.gguf"]
+    assert [done for _, done, _ in steps] == [0, 5, 900_000_005]
+    assert all(job.startswith("Downloading 1.8 GB of owner/repo") for job, _, _ in steps)
 
 
 @pytest.mark.parametrize("spec", ["hf:", "hf:repo", "hf:../..", "hf:a/b/../c.gguf", "hf:a/b/notes.txt"])

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import importlib.util
+import logging
 import secrets
 import threading
 import weakref
@@ -108,7 +109,7 @@ class EmbeddedModel:
         self._spec = spec
         self._wanted = window
         self._timeout = timeout
-        self._progress = progress or (lambda *_: None)
+        self._progress = progress or _log_downloads
         self._loaded: tuple[_Server, OpenAIModel, Path, str] | None = None
         self._counter: Counter | None = None
 
@@ -167,6 +168,12 @@ class EmbeddedModel:
                 ) from error
             self._loaded = server, OpenAIModel("embedded", server.connect(self._timeout), self._wanted), path, digest
         return self._loaded
+
+
+def _log_downloads(what: str, done: int, total: int | None) -> None:
+    """A caller that shows no progress still hears why its first call takes minutes."""
+    if what.startswith("Downloading") and not done:
+        logging.getLogger("langquant").warning(what)
 
 
 def _metadata(path: Path) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from langquant import downloads
@@ -14,6 +15,16 @@ _SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 
 #: The usual balance of size and quality, and what Ollama's library gives by default.
 _PREFERRED = "q4_k_m"
+
+#: By model, a ready Q8_0 edition: its repository, file and commit. The starter's publisher offers only four bits a
+#: weight. This one is somebody else's, so it is pinned.
+_READY = {
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": (
+        "bartowski/SmolLM2-1.7B-Instruct-GGUF",
+        "SmolLM2-1.7B-Instruct-Q8_0.gguf",
+        "1f03464768bfcc0319fc50da8ff5fb20b6417ba2",
+    )
+}
 
 #: Goes up when the converter would write another file for the same weights.
 _CONVERSION = 1
@@ -36,6 +47,8 @@ def locate(spec: str, progress: Progress) -> Path:
         return converted
     if choice.exists():
         return _fetch_gguf(repo, choice.read_text("utf-8"), progress)
+    if repo in _READY and (ready := _fetch_ready(*_READY[repo], progress)):
+        return ready
     files = downloads.list_files(repo)
     if name := _choose_gguf(repo, files):
         with writing(choice) as partial:
@@ -77,22 +90,47 @@ def _fetch_gguf(repo: str, name: str, progress: Progress) -> Path:
     names = [name]
     if shard := _SHARD.search(name):
         names = [f"{name[: shard.start()]}-{part + 1:05}-of-{shard[1]}.gguf" for part in range(int(shard[1]))] or names
-    paths = [downloads.fetch(repo, part, progress) for part in names]
-    return paths[0]
+    return _announce(repo, names, f"of {repo}/{name}", progress)()[0]
+
+
+def _fetch_ready(repo: str, name: str, commit: str, progress: Progress) -> Path | None:
+    """None if the hub does not offer it. A download that breaks off is an error, and no reason for a larger one."""
+    try:
+        download = _announce(repo, [name], f"of {repo}", progress, commit)
+    except ModelError:
+        return None
+    return download()[0]
+
+
+def _announce(
+    repo: str, names: list[str], what: str, progress: Progress, commit: str | None = None
+) -> Callable[[], list[Path]]:
+    """Say how much is to be downloaded. Gives the download, which reports all the files as one job."""
+    sizes = [downloads.size(repo, name, commit) for name in names]
+    total = sum(sizes)
+    job = f"Downloading {f'{total / 1e9:.1f} GB' if total >= 1e9 else f'{total / 1e6:.0f} MB'} {what}"
+    if total:
+        progress(job, 0, total)
+
+    def fetch(place: int) -> Path:
+        return downloads.fetch(repo, names[place], lambda _, n, __: progress(job, sum(sizes[:place]) + n, total), commit)
+
+    return lambda: [fetch(place) for place in range(len(names))]
 
 
 def _convert(repo: str, files: list[str], target: Path, progress: Progress) -> None:
-    from langquant.models.embedded.convert import convert, describe
-
     template = "chat_template.jinja" if "chat_template.jinja" in files else "tokenizer_config.json"
     shards = [name for name in files if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]
     try:
         if not shards:
             raise ValueError("it has no safetensors weights")
+        download = _announce(repo, shards, f"to convert once: {repo}", progress)
+        from langquant.models.embedded.convert import convert, describe
+
         config, metadata = describe(
             *(downloads.fetch(repo, name) for name in ("config.json", "tokenizer.json", template))
         )
-        weights = [downloads.fetch(repo, name, progress) for name in shards]
+        weights = download()
         with writing(target) as partial:
             convert(config, metadata, weights, partial, progress)
     except ValueError as error:
