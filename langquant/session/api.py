@@ -148,7 +148,10 @@ class LangQuantSession:
             conversation.configure(given, constraints=rules)
 
     def chat(self, user_message: str) -> str:
-        """One turn. If the reply fails, this raises and the state is as it was."""
+        """One turn. If the reply fails, this raises and the state is as it was.
+
+        If the reply had begun, the message alone is taken in before a different one is sent, or on `close`.
+        """
         return "".join(self.stream(user_message))
 
     def stream(self, message: str) -> Iterator[str]:

@@ -32,6 +32,9 @@ from langquant_store.records import Head, MessageRow, Status, now
 
 
 class Conversation(Editor):
+    #: The message whose reply broke off last. It waits here, and not in the transcript, which no request may depend on.
+    _broken: Asked | None = None
+
     @property
     def model(self) -> Model:
         return self.equipment.chat_model(self.state.settings)
@@ -66,6 +69,7 @@ class Conversation(Editor):
             if load:
                 load()
             self._meet_model()
+            self.go_on(message)
             recalled = self._recalled(message)
             request = turn.reply_request(self.state, message, self.counter, recalled)
         finally:
@@ -86,12 +90,48 @@ class Conversation(Editor):
         self._record_reply(asked, storable(text), "interrupted", Ending())
         return asked.answered(storable(text))
 
-    def abandon(self, asked: Asked, text: str) -> None:
-        """Store what came of a reply that broke off. No update follows it."""
+    def abandon(self, asked: Asked, text: str, *, broke: bool = False) -> None:
+        """Store what came of an unfinished reply. If the server `broke` it off, the message is left for `go_on`."""
         self._record_reply(asked, storable(text), "partial", Ending())
+        if broke and text.strip():
+            self._broken = asked
+
+    def go_on(self, next_message: str = "") -> None:
+        """Take in, with no reply, a message whose reply broke off, unless `next_message` is the same one again.
+
+        After another turn, an undo or a checkout, it is passed over.
+        """
+        if not (asked := self._broken) or asked.message.content.strip() == next_message.strip():
+            return
+        self._broken = None
+        if not self.store.log.event(self.timeline.id, asked.head.row.version):
+            return  # The session has been erased.
+        with self._at_head():
+            head, then, message = self.timeline.head, asked.head.row, asked.message
+            since = self.store.log.line(head.row, max(1, head.row.depth - then.depth + 1))
+            if (since[0].session, since[0].version, head.row.turn) != (then.session, then.version, then.turn):
+                return
+            nothing = replace(message, version=head.row.version, time=now(), role="assistant", content="")
+            self.store.transcript.write([nothing])
+            exchange: Exchange | None = asked.answered("").exchange
+            if head.erasures != asked.head.erasures:
+                exchange = transcript.stored_exchange(self.store.transcript, message.exchange)
+        if exchange:
+            failure = self.update(Pending(message.exchange, exchange, erasures=head.erasures), "chat").failure
+            outcome = f"is not in the state. {failure}" if failure else "now counts as a turn, without that reply."
+            self.notify(f"The message whose reply broke off {outcome}")
+
+    def close(self) -> None:
+        try:
+            if self.store.path:
+                self.go_on()
+        finally:
+            super().close()
 
     def observe(self, user: str, assistant: str) -> Version:
         exchange = Exchange(admitted(user), admitted(assistant), date.today().isoformat())
+        self.go_on(exchange.user)
+        self._broken = None
         with self._at_head():
             head = self.timeline.head
             pending = Pending(new_id(), exchange, erasures=head.erasures)
@@ -148,6 +188,8 @@ class Conversation(Editor):
         message, request, seconds = asked.message, asked.request, time.perf_counter() - asked.started
         reply = replace(message, time=now(), role="assistant", content=text, status=status)
         digest = turn.request_hash(request.system, request.prompt)
+        if status != "partial":
+            self._broken = None
         with self.store.atomic(patient=True):
             if self.store.log.erasures() != asked.head.erasures:
                 if not (row := self.store.log.event(message.session, message.version)):

@@ -39,7 +39,7 @@ class _Conversation(Protocol):
 
     def cut_short(self, asked: Asked, text: str) -> Pending: ...
 
-    def abandon(self, asked: Asked, text: str) -> None: ...
+    def abandon(self, asked: Asked, text: str, *, broke: bool) -> None: ...
 
 
 class Reply:
@@ -75,7 +75,7 @@ class Reply:
                 if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
                     self.pending = conversation.cut_short(self._asked, text)
                 else:
-                    conversation.abandon(self._asked, text)
+                    conversation.abandon(self._asked, text, broke=isinstance(error, ModelError))
             raise
         if text[shown:]:
             yield text[shown:]

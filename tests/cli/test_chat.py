@@ -76,7 +76,7 @@ def test_slash_commands_change_and_travel(cli, tmp_path):
 def test_an_error_ends_the_line_and_not_the_chat(cli, server):
     server.script(Reply("Ha", ending="early"), "Whole.")
     result = cli("--updater", LITERAL, stdin="+One\n+Two\n")
-    assert (result.code, cli("show", "--json").json["facts"]) == (1, ["Two"])
+    assert (result.code, cli("show", "--json").json["facts"]) == (1, ["One", "Two"])
 
 
 def test_markdown_is_drawn_the_same_however_it_is_cut(capsys):

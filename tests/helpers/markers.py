@@ -33,13 +33,14 @@ def statement(number, kind):
 def respond(call):
     """A function of the request alone. Every answer has a marker of its own, which a state model puts after its JSON.
 
-    A `broken` marker makes the reply break off, and a `failed` one the update unreadable.
+    A `breaking` marker makes the reply break off, and a `failed` one the update unreadable.
     A model that writes its own text keeps only the `kept` ones.
     """
     number = zlib.crc32(call.raw)
     if call.schema is None:
-        error = "out of memory" if markers(call.prompt, "broken") else ""
-        return Reply(f"Thanks for {marker(number, 'reply')}!", error=error)
+        if markers(call.prompt, "breaking"):
+            return Reply(f"Thanks for {marker(number, 'broken')}!", error="out of memory")
+        return Reply(f"Thanks for {marker(number, 'reply')}!")
     if markers(call.prompt.rpartition("User: ")[2], "failed"):
         return Reply(f"I cannot. {marker(number, 'raw')}")
     facts = [f"A code is {it}." for it in sorted(markers(call.prompt, "kept"))[-2:]] or ["No code is known."]
@@ -82,7 +83,9 @@ def plant(monkeypatch, into, leak=None):
         kind = "update" if request.schema else "warm-up" if request.max_tokens == 1 else "reply"
         extra = "" if kind != into else leak() if leak else " ".join(earlier)
         earlier.append(request.prompt)
-        return stream(model, replace(request, system=request.system + extra))
+        for piece in stream(model, replace(request, system=request.system + extra)):
+            earlier += [piece] * (isinstance(piece, str) and "broken" in piece)
+            yield piece
 
     monkeypatch.setattr(OllamaModel, "stream", leaking)
 

@@ -102,9 +102,10 @@ class Twins(ExitStack):
         self.message = f"{opening or self.dice.choice(SENTENCES)} {statement(self.turns, kind)}"
         for session, server in zip(self.sessions, self.servers, strict=True):
             start = len(server.calls)
-            if kind == "broken":
+            if kind == "breaking":
                 with pytest.raises(ModelError):
                     session.chat(self.message)
+                session._conversation.go_on()
             else:
                 session.chat(self.message)
             assert server.calls[start].prompt == self.message
@@ -122,7 +123,7 @@ class Twins(ExitStack):
         assert markers(recalled(self.servers[0].calls[start].system), "kept")
 
     def broken_reply(self):
-        self.say("broken")
+        self.say("breaking")
 
     def failed_update(self):
         self.say("failed")
