@@ -26,8 +26,8 @@ class Keep(Struct, frozen=True, tag="keep"):
     lifetime: int | None = None
     #: In the vocabulary, the term that `text` explains.
     term: str = ""
-    #: The id of the artifact, or other item of the assistant, that `text` is a new version of. Each of its lines is
-    #: from that item or from `spans`.
+    #: The id of the item that `text` is a new version of. Each of its lines is from that item or from `spans`. An item
+    #: of the user needs the user's `spans`, and may have "…" for struck words and "→" before the new ones.
     amends: int | None = None
 
 

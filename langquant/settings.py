@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from langquant.errors import LangQuantError
 from langquant.models import is_embedded, is_ollama
-from langquant.state import BUILTIN_FIELDS, DEFAULT_STATE_MODEL, Field, Settings
+from langquant.state import BUILTIN_FIELDS, DEFAULT_STATE_MODEL, DEFAULT_UPDATER, Field, Settings
 from langquant.state import default_recall as default_recall
 from langquant.tokens import named_counter
 from langquant.updaters import load_updater
 
 #: What `--embedded` stands for: a starter that needs no server.
-EMBEDDED = {"model": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", "updater": "rules", "budget": 1500}
+EMBEDDED = {"model": "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", "updater": DEFAULT_UPDATER, "budget": 1500}
 
 _LIMITS = {
     "budget": (1, 10**7),
@@ -92,8 +92,8 @@ def chosen(current: Settings | None, choices: dict[str, Any]) -> Settings:
         if follows:
             state_model = DEFAULT_STATE_MODEL if is_ollama(settings.model) else settings.model
             settings = replace(settings, state_model=state_model)
-    if current is None and "updater" not in choices and is_embedded(settings.model):
-        settings = replace(settings, updater="rules")
+    if current is None and "updater" not in choices:
+        settings = replace(settings, updater="select" if "state_model" in choices else DEFAULT_UPDATER)
     if "updater" in choices:
         load_updater(settings.updater)
     if choices.get("tokenizer"):

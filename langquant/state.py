@@ -17,6 +17,7 @@ GUARDED_FIELDS = (*HEADER_FIELDS, *SETTLED_FIELDS)
 
 DEFAULT_MODEL = "qwen3.5:9b"
 DEFAULT_STATE_MODEL = "qwen3.5:4b"
+DEFAULT_UPDATER = "learned"
 DEFAULT_BUDGET = 7000
 #: The name of the counter that stands in where no tokenizer can be had.
 ESTIMATE = "estimate"
@@ -103,6 +104,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     model: str = DEFAULT_MODEL
     state_model: str = DEFAULT_STATE_MODEL
+    #: A new session gets `DEFAULT_UPDATER`. This one is what the first event of a stored session is compared with.
     updater: str = "select"
     budget: int = DEFAULT_BUDGET
     layout: Layout = "journal"

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from langquant import scaffold
 from langquant.decide import decide, restored
 from langquant.decide.draft import Draft
+from langquant.decide.reader import Reader
 from langquant.english.reader import ENGLISH
 from langquant.errors import LangQuantError, ModelError
 from langquant.events import Event
@@ -50,6 +51,8 @@ class Call(Struct, frozen=True):
 class Update(Struct, frozen=True):
     event: Event
     calls: tuple[Call, ...] = ()
+    #: A line for the user, which is not stored.
+    advice: str = ""
 
 
 def request_hash(system: str, prompt: str, schema: dict[str, Any] | None = None) -> str:
@@ -146,12 +149,13 @@ def update(
     counter: Counter,
     tools: ModelTools,
     consulted: Consulted = NOTHING,
+    reader: Reader = ENGLISH,
 ) -> Update:
     """The event for an exchange. An updater that fails, however it fails, gives an event that says so."""
     started = time.perf_counter()
     try:
         proposal = updater.propose(with_items(state, consulted.related), exchange, tools)
-        event = decide(state, exchange, proposal, counter, state.settings.updater, ENGLISH, consulted.related)
+        event = decide(state, exchange, proposal, counter, state.settings.updater, reader, consulted.related)
     except LangQuantError as error:
         event = failed(state, counter, str(error))
     except Exception as error:

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import scripted_judge
 from fake_server import FakeServer
+from langquant import judge
 from langquant.models import encoder
 from langquant_cli import main
 from scripted_encoder import ScriptedEncoder
@@ -40,6 +42,7 @@ HELPERS = Path(__file__).parent / "helpers"
 #: They run this checkout's code, whichever is installed.
 SOURCES = [HELPERS.parents[1] / folder for folder in ("", "store", "replay", "cli")]
 REAL_ENCODER, encoder.MiniLM = encoder.MiniLM, ScriptedEncoder
+judge.load = scripted_judge.load
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -73,9 +76,10 @@ def _own_store(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _real_encoder_if_live(request, monkeypatch):
+def _real_models_if_live(request, monkeypatch):
     if request.node.get_closest_marker("live"):
         monkeypatch.setattr(encoder, "MiniLM", REAL_ENCODER)
+        monkeypatch.setattr(judge, "load", scripted_judge.REAL_LOAD)
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (*SOURCES, HELPERS))))
 
 

@@ -54,7 +54,7 @@ def test_reading_loads_no_engine(store, command):
     )
     *shown, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()
     assert "Tea" in "".join(shown)
-    engine = {f"langquant.{room}" for room in ("decide", "english", "models", "turn", "updaters")}
+    engine = {f"langquant.{room}" for room in ("decide", "english", "judge", "models", "turn", "updaters")}
     assert not set(json.loads(loaded)) & {*engine, "langquant_replay", "httpx", "ollama", "numpy", "onnxruntime"}
 
 

@@ -18,6 +18,7 @@ from server import WINDOW, Server
 from langquant import turn
 from langquant.errors import StoreError
 from langquant.events import Event, evolve
+from langquant.judge.model import Judge
 from langquant.models.base import Endpoints
 from langquant.models.equipment import Equipment
 from langquant.recall import Recall, Shelf
@@ -198,6 +199,8 @@ def forget() -> None:
     for found in gc.get_objects():
         if type(found) is functools._lru_cache_wrapper and found.__module__.startswith("langquant"):
             found.cache_clear()
+        elif isinstance(found, Judge):
+            found.recent.clear()
 
 
 def _no_model() -> NoReturn:

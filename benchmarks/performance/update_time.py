@@ -26,6 +26,7 @@ Step = tuple[State, Exchange, Consulted]
 
 def compare(bench: Bench) -> list[Result]:
     steps, rules = _rules(bench)
+    learned = _learned(bench, steps)
     select, calls, stood_in = _select(bench, steps)
     runs = _original(bench, steps)
     theirs = [run["seconds"] for run in runs]
@@ -36,6 +37,7 @@ def compare(bench: Bench) -> list[Result]:
     )
     about_select = f"`select` asked the model in {calls} of {len(select)} updates; `rules` stood in for {stood_in}."
     return [
+        faster("One update, `learned`", learned, "the original's", theirs),
         faster("One update, `select`", select, "the original's", theirs, f"{about_select} {about_original}"),
         faster("One update, `rules`", rules, "the original's", theirs),
     ]
@@ -60,6 +62,20 @@ def _rules(bench: Bench) -> tuple[list[Step], list[float]]:
     return steps, seconds[1:]
 
 
+def _learned(bench: Bench, steps: list[Step]) -> list[float]:
+    """The first update loads the judge and encodes the state's items, and is left out."""
+    forget()
+    with contextlib.closing(bench.new_chat(bench.folder())) as conversation:
+        runs = [_timed(conversation, _under("learned", state), *rest) for state, *rest in steps]
+    if stood_in := next((it.event.stand_in for it, _ in runs if it.event.stand_in), ""):
+        raise RuntimeError(stood_in)
+    return [seconds for _, seconds in runs[1:]]
+
+
+def _under(updater: str, state: State) -> State:
+    return replace(state, settings=replace(state.settings, updater=updater))
+
+
 def _select(bench: Bench, steps: list[Step]) -> tuple[list[float], int, int]:
     """The seconds of each update, how many of them asked the model, and for how many `rules` stood in."""
     forget()
@@ -68,8 +84,7 @@ def _select(bench: Bench, steps: list[Step]) -> tuple[list[float], int, int]:
 
         def run(step: Step) -> tuple[Update, float]:
             state, exchange, consulted = step
-            selecting = replace(state, settings=replace(state.settings, updater="select"))
-            return _timed(conversation, selecting, exchange, consulted)
+            return _timed(conversation, _under("select", state), exchange, consulted)
 
         run(steps[0])
         runs = list(map(run, allowed(steps[1:], bench.sizes.allowance / 2)))

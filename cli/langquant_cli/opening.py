@@ -53,13 +53,15 @@ def reach(conversation: "Conversation", *, chat_model: bool = True) -> None:
     if chat_model:
         with _loading(equipment):
             equipment.load(conversation.model, settings.model, _may_pull)
+    with _loading(equipment):
+        equipment.judge(settings)
     if conversation.needs_state_model:
         try:
             with _loading(equipment):
                 equipment.load(equipment.state_model(settings), settings.state_model, _may_pull)
         except LangQuantError as error:
             if sys.stdin.isatty():
-                out.notice(f"{error} Or choose another with --state-model, or do without: --updater rules.")
+                out.notice(f"{error} Or choose another with --state-model, or do without: --updater learned.")
 
 
 def _may_pull(name: str) -> bool:

@@ -99,7 +99,7 @@ class Choices:
     seed: Annotated[int | None, Option(min=0, metavar="N", help="The models' seed.")] = None
     num_ctx: Annotated[int | None, Option(min=0, metavar="N", help="The window; 0 sizes it from the budget.")] = None
     embedded: Annotated[
-        bool, switch("--embedded", help="Run SmolLM2-1.7B in this process, with rules and a budget of 1,500.")
+        bool, switch("--embedded", help="Run SmolLM2-1.7B in this process, with a budget of 1,500.")
     ] = False
 
     def given(self) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Exchange, Item, Sourc
 _MAX_CHARACTERS_A_TOKEN = 32
 #: What may stand between two quoted pieces of one item.
 _JOINT = re.compile(r"[\s…:;,.—–→-]*")
+#: What stands in a corrected item for struck words, and before the correction.
+_GAP = re.compile("[…→]")
 
 
 class Evidence:
@@ -75,13 +77,24 @@ class Evidence:
     def _amended(self, keep: Keep, item: Item) -> Item | Refusal:
         old = next((it for it in self.state.items if it.id == keep.amends), None)
         pieces = self.quote(keep.speaker, keep.spans)
+        if old and pieces and keep.speaker == "user" and old.field != "artifacts" and _is_users(old):
+            return self._corrected(keep, item, old, pieces)
         open_to_it = old and (old.field == "artifacts" or old.sources[-1].speaker == "assistant")
         if not (old and open_to_it) or old.field != keep.field or pieces is None:
-            return Refusal("only an artifact or an item of the assistant can be amended, by words of the exchange")
+            return Refusal("an item is amended by words of the exchange, and one of the user by the user alone")
         written = "\n".join((old.text, *pieces))
         if not all(line.strip() in written for line in keep.text.splitlines()):
             return Refusal("an amended item had a line that nobody wrote", old.id)
         return replace(item, sources=(self.source(keep.speaker) if pieces else replace(old.sources[0], spans=()),))
+
+    def _corrected(self, keep: Keep, item: Item, old: Item, pieces: list[str]) -> Item | Refusal:
+        """An item of the user, with words struck from it and with the user's new words after it."""
+        written = " ".join((old.text, *pieces))
+        if not all(part.strip() in written for part in _GAP.split(keep.text)):
+            return Refusal("a corrected item had words that nobody wrote", old.id)
+        days = ((self.exchange.day, " ".join(pieces)), (old.day, keep.text))
+        day = next((day for day, text in days if day and self.meaning.has_relative_date(text)), "")
+        return replace(item, sources=(replace(old.sources[0], spans=()), self.source("user", keep.spans)), day=day)
 
     def _offer(self, keep: Keep) -> Item | None:
         """The item of the last reply that a settled `keep` paraphrases, if the user has just accepted something."""
@@ -123,6 +136,10 @@ class Evidence:
             if before and self.meaning.statements[before - 1][1] > start:
                 return True
         return False
+
+
+def _is_users(item: Item) -> bool:
+    return item.sources[-1].speaker in ("user", "hand")
 
 
 def _narrowed(offer: Item, text: str) -> Source:

@@ -18,6 +18,10 @@ class Meaning(Protocol):
     def user_accepts(self) -> bool:
         """Whether the user takes up something that was offered."""
 
+    @property
+    def asks_to_forget(self) -> bool:
+        """Whether the user asks to have something forgotten, or not remembered at all."""
+
     def is_statement(self, text: str) -> bool:
         """Whether the user's `statements` bear out `text`."""
 

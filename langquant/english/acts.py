@@ -101,6 +101,11 @@ _FORGETTING = cues(r"""
     ^(?:actually,? )?never ?mind
     no longer (?:appl(?:y|ies)|holds?|matters?|needed)|(?:doesn't|does not|don't) (?:apply|matter) any ?more
 """)
+_UNREMEMBERING = cues(rf"""
+    {_UNNEGATED}(?<!i )(?<!we )(?<!always )(?<!often )forget(?! to | it\b| about it\b)|off the record
+    (?<!i )(?<!we )(?:don't|do not|never) (?:remember|memori[sz]e|(?:save|store|record|keep) (?:this|that)(?=\W*$|[:,]))
+    (?:erase|delete|remove|wipe|strike) [^.!?\n]{{1,60}} from your (?:memory|notes|records)
+""")
 _REVISION = cues(r"""
     instead|rather than|actually|correction|on second thoughts?|from now on|after all|no longer|i meant?
     make (?:it|that)
@@ -194,7 +199,12 @@ def withdraws(text: str) -> bool:
 
 def forgets(text: str) -> bool:
     """A sentence of the text says outright that something is to be forgotten: "forget the gate code"."""
-    return any(_FORGETTING.search(told) for told in _told(text))
+    return any(_FORGETTING.search(told) for told in _told(text)) or asks_to_forget(text)
+
+
+def asks_to_forget(text: str) -> bool:
+    """The text speaks of remembering itself, and does not only call something off."""
+    return any(_UNREMEMBERING.search(told) for told in _told(text))
 
 
 def revises(text: str) -> bool:

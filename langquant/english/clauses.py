@@ -36,7 +36,8 @@ _GOVERNS = re.compile(
 )
 _STARTS_CLAUSE = re.compile(r"(?i:I|we|it|they|he|she|you|my|our|the|that|this|there)\b|[A-Z]")
 _OBJECT = re.compile(r"\b(?:it|them|its|their)\b")
-_POINTS_BACK = re.compile(r"(?:it|they|he|she|that|this)\b", re.IGNORECASE)
+_SOMEBODY = re.compile(r"(?:he|she|they|his|her|their)\b", re.IGNORECASE)
+_POINTS_BACK = re.compile(rf"(?:its?|that|this)\b|{_SOMEBODY.pattern}", re.IGNORECASE)
 
 
 def trim(piece: Piece) -> Piece:
@@ -62,6 +63,10 @@ def clauses(piece: Piece) -> list[Piece]:
 
 def points_back(text: str) -> bool:
     return bool(_POINTS_BACK.match(text))
+
+
+def points_to_somebody(text: str) -> bool:
+    return bool(_SOMEBODY.match(text))
 
 
 def _first_word(text: str) -> str:

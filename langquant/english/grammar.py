@@ -7,7 +7,6 @@ import functools
 import re
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from langquant.english import lexicon, words
 from langquant.english.lexicon import lemma
@@ -39,10 +38,6 @@ class Frame(Struct, frozen=True):
     heads: frozenset[str]
     qualifiers: frozenset[str]
     verbs: frozenset[str]
-    #: For a literal, the head nearest before it, or else one after it.
-    focus: str = ""
-    #: The noun just before the focus, as "staging" is in "staging server".
-    modifier: str = ""
 
 
 class Reading(Struct, frozen=True):
@@ -191,60 +186,21 @@ def _frame_of(tokens: list[Token], at: int) -> Frame:
     first = next(n for n in range(start, at + 1) if tokens[n].value)
     # In "start logs with A and reports with B", each value has its own half.
     start = max((n for n in range(first, at) if tokens[n].word == "and"), default=start)
-    value = tokens[at].value
-    # In "the flag `-x`" the noun only says what the literal is.
-    labels = {at - 1, at + 1} if value and value.kind == "literal" else set()
-    if at + 3 < len(tokens) and tokens[at + 1].word == "as" and tokens[at + 2].word == "the":
-        # "Use `x` as the key for sessions" goes on to what the value is for.
-        end = next((n for n in range(at + 3, len(tokens)) if tokens[n].tag == "pause"), len(tokens))
-        labels.add(at + 3)
-
-    def frame(opens: int, closes: int, skipped: set[int]) -> Frame:
-        return _frame([t for n, t in enumerate(tokens[opens:closes], opens) if n not in skipped or t.tag != "noun"])
-
-    tried = (frame(*where) for where in ((start, end, labels), (0, end, labels), (0, end, set())))
-    found = next((each for each in tried if each.heads), None) or frame(0, end, set())
-    if not value or value.kind != "literal":
-        return found
-    spans = [*_named_scope(tokens[:start]), (start, at), (0, at), (at, end)]
-    aside = labels | _places(tokens)
-    near = (frame(*where, aside) for where in spans)
-    nearest = next((each for each in near if each.focus), found)
-    return replace(found, focus=nearest.focus, modifier=nearest.modifier)
-
-
-def _named_scope(lead: list[Token]) -> list[tuple[int, int]]:
-    """In "When naming files, start the title with ...", it is still files that are named."""
-    verbs = (n for n, token in enumerate(lead) if token.tag == "verb" and lemma(token.word) in lexicon.ATTRIBUTES)
-    return [(n, next((m for m in range(n, len(lead)) if lead[m].tag == "pause"), len(lead))) for n in verbs][:1]
-
-
-def _places(tokens: list[Token]) -> set[int]:
-    """The words that only say where something is, or whose: "all tables in the schema" is about tables."""
-    inside: set[int] = set()
-    for n in range(2, len(tokens)):
-        owner = tokens[n - 1].word == "of" and lemma(tokens[n - 2].word) not in lexicon.ATTRIBUTES | lexicon.VAGUE
-        opens = (owner or tokens[n - 1].word in ("in", "within")) and tokens[n - 2].tag == "noun"
-        if (opens or n - 1 in inside) and (tokens[n].tag == "noun" or tokens[n].word in lexicon.DETERMINERS):
-            inside.add(n)
-    return inside
+    own = _frame(tokens[start:end])
+    return own if own.heads else _frame(tokens[:end])
 
 
 def _frame(tokens: list[Token]) -> Frame:
     heads: list[str] = []
     qualifiers: set[str] = set()
     run: list[str] = []
-    modifier = ""
     for token in (*tokens, None):
         if token and token.tag == "noun":
             run.append(lemma(token.word))
         elif run:
             telling = [word for word in run if word not in _NOT_A_SUBJECT and word not in lexicon.ATTRIBUTES]
             heads.extend(telling[-1:])
-            modifier = "".join(telling[-2:-1]) if telling else modifier
             qualifiers.update(word for word in run if telling[-1:] != [word] and word not in lexicon.ATTRIBUTES)
             run = []
     verbs = {lemma(token.word) for token in tokens if token.tag == "verb"}
-    return Frame(
-        frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs), "".join(heads[-1:]), modifier
-    )
+    return Frame(frozenset(heads), frozenset(qualifiers - lexicon.SENTIMENT), frozenset(verbs))

@@ -108,14 +108,6 @@ CUMULATIVE_VERBS = lemmas(
     like import install remove delete invite mention cite allow accept contain offer sell fix create write"""
 )
 
-#: Verbs that put one value in the place of another.
-CHANGE_VERBS = lemmas(
-    """change switch swap replace move shift push bump postpone adjourn delay defer reschedule rearrange rebook extend
-    shorten up upped raise increase lower reduce decrease cut drop trim halve double upgrade downgrade migrate rename
-    relocate transfer revise amend correct update adjust ditch scrap cancel veto slip rise rose fall jump boost promote
-    convert reassign rebrand shrink shrank stretch"""
-)
-
 #: Praise, feeling and politeness, which a later turn never needs.
 SENTIMENT = lemmas(
     """good great nice cool awesome amazing wonderful fantastic excellent perfect lovely fine glad happy excited
@@ -137,17 +129,10 @@ VAGUE = lemmas(
     assistance request total number preference concern thought advice tip impact future past forward habit area
     plenty sec"""
 )
-#: Vague as they are, these tell one thing from another of its kind, and one rhythm from another.
-ORDER = lemmas("first second third next last old previous")
+#: These end as adverbs do, and yet tell one rhythm from another.
 PERIODS = lemmas("hourly daily nightly weekly fortnightly monthly quarterly yearly annually")
 #: Nouns that name a side of something else, so that "invoice number" is about the invoice.
 ATTRIBUTES = lemmas("name number value id date identifier")
-#: More of them, which a correction may use in place of the thing: "the price is now $40".
-SIDES = ATTRIBUTES | lemmas(
-    """price cost rate fee budget total amount size length limit cap cutoff count headcount figure level dose lifetime
-    due duration deadline time day venue location address colour color version extension long wide tall high
-    deep thick width height depth weight"""
-)
 #: Everyday nouns and adjectives: they tell a subject, but a common one.
 COMMON = lemmas(
     """family friend kid child children parent mom dad mother father wife husband son daughter brother sister man

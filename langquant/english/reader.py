@@ -64,6 +64,10 @@ class EnglishMeaning:
     def user_accepts(self) -> bool:
         return acts.accepts(self.told)
 
+    @functools.cached_property
+    def asks_to_forget(self) -> bool:
+        return acts.asks_to_forget(self.told)
+
     def is_statement(self, text: str) -> bool:
         return self.backs(self.told, text)
 

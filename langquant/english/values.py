@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from langquant.english import lexicon
 from langquant.english.lexicon import MONTHS, NUMBER_WORDS, WEEKDAYS
@@ -43,7 +44,8 @@ _PREVIOUS = re.compile(r"(out of|[a-z]+) (?:(?:the|a|an|next|this|on|about|aroun
 _FOLLOWING = re.compile(r"[ -]([^\W\d]+)")
 _PLACE = re.compile(r"\b(?:from|near|(?:go|going|get|head|heading|fly|flying|travell?ing) to) $")
 _DIGITS = re.compile(r"\d+")
-_SHAPE = re.compile(r"[^\W_]+")
+# A sign or a comparison is a part of its number: -4 is not 4.
+_SIGN = re.compile(r"(?:(?<![-=])(?:[<>≤≥]=?|[!=~]=) ?|(?<![\w)%-])[-−])$")
 _NUMBER_IN_UNSPACED = re.compile(r"(?<=[\u3041-\u9fff])\d+(?:[.,]\d+)*")
 
 #: Small words that a name may have inside it.
@@ -57,7 +59,7 @@ _ROLES = (
 
 
 class Value(Struct, frozen=True):
-    """`unit` tells values of one kind apart: what an amount counts, a date's month, the shape of a literal."""
+    """`unit` tells values of one kind apart: what an amount counts, or a date's month."""
 
     kind: str
     key: str
@@ -82,7 +84,7 @@ def find(text: str) -> list[Value]:
     for match in _TYPED.finditer(text):
         if not _inside_word(text, match):
             found.extend(_names(text, at, match.start()))
-            found.append(_typed(text, match))
+            found.append(_signed(text, match))
             at = match.end()
     found.extend(_names(text, at, len(text)))
     found = _addresses(text, found)
@@ -142,14 +144,13 @@ def _typed(text: str, match: re.Match[str]) -> Value:
         case "colour":
             return Value("colour", said, start, end)
         case _:
-            return _literal(said.strip("`'\"‘’“”").rstrip(".,"), start, end)
+            return Value("literal", said.strip("`'\"‘’“”").rstrip(".,"), start, end)
 
 
-def _literal(key: str, start: int, end: int) -> Value:
-    """Its shape is the punctuation at its edges, which tells a prefix from a suffix and a flag from a path."""
-    edges = _SHAPE.split(key)
-    shape = f"{edges[0]}…{edges[-1]}" if len(edges) > 1 and (edges[0] or edges[-1]) and " " not in key else ""
-    return Value("literal", key, start, end, shape)
+def _signed(text: str, match: re.Match[str]) -> Value:
+    value = _typed(text, match)
+    sign = _SIGN.search(text, max(value.start - 3, 0), value.start) if match.lastgroup in ("amount", "serial") else None
+    return replace(value, key=sign[0].strip().replace("−", "-") + value.key, start=sign.start()) if sign else value
 
 
 def _minutes(said: str) -> str:
@@ -178,7 +179,7 @@ def _names(text: str, start: int, end: int) -> Iterator[Value]:
             yield _name(text, run)
             run = []
         if _IDENTIFIER.search(word[0]) and word[0].isascii():
-            yield _literal(word[0].lower(), *word.span())
+            yield Value("literal", word[0].lower(), *word.span())
         elif run or _is_name(text, word):
             run.append(word)
     if run:

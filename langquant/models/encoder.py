@@ -1,8 +1,10 @@
 """The small sentence encoder that recall searches by meaning with. It runs in this process, on one thread."""
 
+import functools
 import os
 from collections.abc import Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,17 +42,7 @@ class MiniLM:
         weights, vocabulary = (
             downloads.fetch(REPO, name, progress) for name in ("onnx/model_quantized.onnx", "tokenizer.json")
         )
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, when the library loads.
-        import onnxruntime
-        from tokenizers import Tokenizer
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        try:
-            self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-            self._tokenizer = Tokenizer.from_file(str(vocabulary)).compile()
-        except Exception as error:  # Neither library has a base class for its errors.
-            raise ModelError(f"The files of {REPO} cannot be loaded.", f"Delete {vocabulary.parents[2]}.") from error
+        self._session, self._tokenizer = _opened(weights, vocabulary)
         self._progress = progress
 
     def encode(self, texts: Sequence[str]) -> Vectors:
@@ -69,3 +61,19 @@ class MiniLM:
         inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
         mean = self._session.run(None, inputs)[0][0].mean(axis=0)
         return np.asarray(np.clip(np.round(mean / np.linalg.norm(mean) * SCALE), -127, 127), np.int8)
+
+
+@functools.cache
+def _opened(weights: Path, vocabulary: Path) -> tuple[Any, Any]:
+    """Recall and the `learned` updater share one copy."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, when the library loads.
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    try:
+        session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        return session, Tokenizer.from_file(str(vocabulary)).compile()
+    except Exception as error:  # Neither library has a base class for its errors.
+        raise ModelError(f"The files of {REPO} cannot be loaded.", f"Delete {vocabulary.parents[2]}.") from error

@@ -1,12 +1,13 @@
 """Opens the models, the counter and the encoder that a session's settings name, and sizes their windows."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
+from langquant import judge
 from langquant.downloads import Progress
 from langquant.errors import LangQuantError, MissingModelError, ModelError
 from langquant.models import is_ollama, open_model
@@ -16,6 +17,8 @@ from langquant.state import ESTIMATE, Settings, default_recall
 from langquant.tokens import ESTIMATOR, Counter, load_counter, named_counter
 
 if TYPE_CHECKING:
+    from langquant.decide.reader import Reader
+    from langquant.judge.model import Judge
     from langquant.models.encoder import Encoder
 
 #: A window is sized to hold this many tokens of message and reply beside a full scaffold.
@@ -24,6 +27,11 @@ ROOM_WANTED = 6144
 ROOM_NEEDED = 2048
 #: The built-in updaters keep each prompt and its answer within this window: the smallest that Ollama gives by default.
 UPDATER_WINDOW = 4096
+#: The updaters whose proposals the judge reads.
+JUDGED = ("learned", "select", "generate", "generate-contrastive")
+_AHEAD = 16
+
+T = TypeVar("T")
 
 
 def window_wanted(settings: Settings) -> int:
@@ -69,6 +77,31 @@ class Equipment:
     def encoder(self, settings: Settings) -> "Encoder | None":
         """What recall searches by meaning with. `rules` and `none` promise no download, and so have nothing."""
         return None if settings.updater in ("rules", "none") else self._encoder
+
+    def judge(self, settings: Settings) -> "Judge | None":
+        """The judge, if the updater has a use for it and its weights can be had. A download shows its progress."""
+        if settings.updater not in JUDGED:
+            return None
+        if settings.updater == "learned":
+            self.encoder(settings)
+        try:
+            return judge.load(self.progress)
+        except ModelError:
+            return None
+
+    def reader(self, settings: Settings) -> "Reader":
+        """What `decide` reads an exchange with."""
+        from langquant.english.reader import ENGLISH
+        from langquant.judge.reader import JudgeReader
+
+        return JudgeReader(found) if (found := self.judge(settings)) else ENGLISH
+
+    def read_ahead(self, settings: Settings, turns: Sequence[T], message: Callable[[T], str]) -> Iterator[T]:
+        """Gives `turns` one by one, and has the judge read their messages beforehand, in batches."""
+        for at in range(0, len(turns), _AHEAD):
+            if settings.updater == "learned" and (found := self.judge(settings)):
+                found.read_ahead([message(it) for it in turns[at : at + _AHEAD]])
+            yield from turns[at : at + _AHEAD]
 
     @functools.cached_property
     def _encoder(self) -> "Encoder | None":

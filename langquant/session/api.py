@@ -49,8 +49,9 @@ class LangQuantSession:
     """A conversation in which the model sees only a bounded state and the current message.
 
     A setting left at `None` is the one that the stored session remembers, or else the default: qwen3.5:9b,
-    qwen3.5:4b, 7,000 tokens, the `select` updater and the `journal` layout. Without `store`, nothing is written to
-    disk. Notices, such as a failed update, are warnings of the `langquant` logger. Use one from one thread at a time.
+    qwen3.5:4b, 7,000 tokens, the `learned` updater (`select`, if a state model is named) and the `journal` layout.
+    Without `store`, nothing is written to disk. Notices, such as a failed update, are warnings of the `langquant`
+    logger. Use one from one thread at a time.
     """
 
     main_model = _Setting("model")
@@ -83,6 +84,7 @@ class LangQuantSession:
         endpoints = Endpoints(ollama_url=ollama_url, base_url=base_url, api_key=api_key, timeout=timeout)
         opened = Store(None if store is None else Path(store), StoreError)
         self._conversation = Conversation(opened, session, Equipment(endpoints), _LOG.warning)
+        self._explained = ""
         self._conversation.choose(
             model=main_model,
             state_model=state_model,
@@ -161,17 +163,17 @@ class LangQuantSession:
             yield from reply.pieces()
             self._absorb()
             if reply.pending:
-                _reported(conversation.update(reply.pending, "chat"))
+                self._reported(conversation.update(reply.pending, "chat"))
 
     def observe(self, user_message: str, assistant_response: str) -> Version:
         """Update the state from an exchange that was made elsewhere."""
         with self._use(sync=False) as conversation:
-            return _reported(conversation.observe(user_message, assistant_response))
+            return self._reported(conversation.observe(user_message, assistant_response))
 
     def retry(self) -> Version:
         """Redo the last update, if it failed or a crash kept it from running."""
         with self._use(sync=False) as conversation:
-            return _reported(conversation.retry())
+            return self._reported(conversation.retry())
 
     def show_state(self) -> str:
         """The scaffold, exactly as the model is sent it with a message that recalls nothing."""
@@ -337,10 +339,10 @@ class LangQuantSession:
         self._shown = statefile.document_of(self._conversation.state)
         fill(self.state, self._shown)
 
-
-def _reported(version: Version) -> Version:
-    if version.failure:
-        _LOG.warning("The state was not updated; retry() redoes it. %s", version.failure)
-    elif version.stand_in:
-        _LOG.warning("The rules updater stood in. %s", version.stand_in)
-    return version
+    def _reported(self, version: Version) -> Version:
+        if version.failure:
+            _LOG.warning("The state was not updated; retry() redoes it. %s", version.failure)
+        elif version.stand_in and version.stand_in != self._explained:
+            _LOG.warning("The rules updater stood in. %s", version.stand_in)
+        self._explained = version.stand_in or self._explained
+        return version

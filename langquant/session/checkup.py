@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from langquant import judge
 from langquant.errors import LangQuantError
 from langquant.models.base import Model
-from langquant.models.equipment import Equipment
+from langquant.models.equipment import JUDGED, Equipment
 from langquant.settings import chosen
 from langquant.state import ESTIMATE, Settings
 from langquant.updaters import load_updater, needs_model
@@ -32,6 +33,8 @@ def of_models(stored: Settings | None, choices: dict[str, Any], equipment: Equip
     if checks[-1].ok:
         checks.append(_check("tokenizer", lambda: _tokenizer(equipment, settings)))
     checks.append(_check("updater", lambda: f"{settings.updater}, version {load_updater(settings.updater).version}"))
+    if settings.updater in JUDGED:
+        checks.append(_check("judge", judge.status))
     if needs_model(settings.updater):
         checks.append(_check("state model", lambda: _model(settings.state_model, equipment.state_model(settings))))
     return checks

@@ -17,6 +17,7 @@ from langquant.errors import LangQuantError
 from langquant.models.base import Ending, Model, Request
 from langquant.recall import Consulted
 from langquant.session import transcript
+from langquant.session.advice import about_erasing
 from langquant.session.editor import LONGEST_MESSAGE as LONGEST_MESSAGE
 from langquant.session.editor import Editor, admitted
 from langquant.session.history import Version
@@ -152,7 +153,9 @@ class Conversation(Editor):
         except LangQuantError as error:
             return turn.Update(turn.failed(state, counter, str(error)))
         tools = turn.ModelTools(counter, functools.partial(self.equipment.state_model, settings), settings.seed, stop)
-        return turn.update(state, pending.exchange, updater, counter, tools, consulted)
+        exchange, reader = pending.exchange, self.equipment.reader(settings)
+        update = turn.update(state, exchange, updater, counter, tools, consulted, reader)
+        return replace(update, advice=about_erasing(exchange.user, reader.read(state, exchange)))
 
     def index(self) -> None:
         """Index the newest items, while nobody waits for a reply."""

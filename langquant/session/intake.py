@@ -87,6 +87,8 @@ class Intake:
                 session.timeline.id, version.version, self._state.settings.state_model, update
             )
             session.store.transcript.write(calls=calls)
+        if update.advice:
+            session.notify(update.advice)
 
     def _catch_up(self, event: Event) -> bool:
         """Go to the version that the event is to follow. Gives whether an update there is made from something else."""

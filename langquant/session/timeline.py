@@ -9,7 +9,7 @@ from langquant.events import Event, evolve, fold
 from langquant.recall import Shelf
 from langquant.session.codec import Entry, batch, event_of, state_at
 from langquant.session.segments import shelf_at
-from langquant.state import State
+from langquant.state import DEFAULT_UPDATER, Settings, State
 from langquant.text import printable
 from langquant_store.log import EventLog, new_id
 from langquant_store.records import EventRow, Head, MoveKind, SessionRow
@@ -54,7 +54,7 @@ class Timeline:
         self.name = name if name is None else checked_name(name)
         self.notify = notify
         self.id = new_id()
-        self._state: State | None = State()
+        self._state: State | None = State(settings=Settings(updater=DEFAULT_UPDATER))
         self._shelf: Shelf | None = None
         self._head: Head | None = None
         self._adopt_stored()

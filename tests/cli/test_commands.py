@@ -208,11 +208,13 @@ def test_a_failed_update_is_redone_with_another_updater(cli, server):
 
 def test_doctor(cli, server, store):
     server.missing.add("qwen3.5:4b")
-    result = cli("doctor", "--json")
+    result = cli("doctor", "--updater", "select", "--json")
     checks = {check["name"]: check["ok"] for check in json.loads(result.out)}
-    assert checks == {"store": True, "chat model": True, "tokenizer": True, "updater": True, "state model": False}
+    assert checks == dict.fromkeys(("store", "chat model", "tokenizer", "updater", "judge"), True) | {
+        "state model": False
+    }
     assert (result.code, store.exists()) == (1, False)
-    assert cli("doctor", "--updater", "rules").code == 0
+    assert cli("doctor").code == 0
     server.close()
     assert "--embedded" in cli("doctor").out
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from langquant import judge
 from langquant.errors import ModelError
 from langquant.models import open_model
 from langquant.models.base import Endpoints
@@ -79,6 +80,14 @@ def llama_server(folder, *arguments):
     command = [program("llama-server"), "--host", "127.0.0.1", "--port", str(port), "--offline", *map(str, arguments)]
     with running(command, f"http://127.0.0.1:{port}/health", folder / "llama.log", LLAMA_CACHE=str(folder / "none")):
         yield f"http://127.0.0.1:{port}"
+
+
+def real_judge():
+    """The first call on a machine downloads 290 MB."""
+    try:
+        return judge.load()
+    except ModelError as error:
+        pytest.skip(str(error))
 
 
 def _require(spec, advice):

@@ -88,7 +88,7 @@ def test_without_timestamps_the_day_is_unknown_and_a_later_prompt_comes_at_its_t
     import_chat(EXPORTS / "openai.jsonl", store=store, session="s")
     assert {row.day for row in Store(store, StoreError).transcript.messages()} == {""}
     with LangQuantSession(store=store, session="s") as session:
-        assert (session.state.role, session.updater) == ("You are a travel agent.", "rules")
+        assert (session.state.role, session.updater) == ("You are a travel agent.", "learned")
         assert "euros" not in session.show("turn:1")
         assert "Rule: Quote prices in euros." in session.show("turn:2")
 

@@ -22,7 +22,7 @@ def session(server):
 def test_the_originals_names_and_defaults():
     session = LangQuantSession()
     assert (session.main_model, session.state_model, session.approx_token_budget) == ("qwen3.5:9b", "qwen3.5:4b", 7000)
-    assert session.updater == "select"
+    assert session.updater == "learned"
     assert all(getattr(core, name) is getattr(langquant, name) for name in core.__all__)
     assert session.state == ConversationState()
 
@@ -152,7 +152,7 @@ def test_a_stored_session_remembers_its_settings(store):
 
 def test_another_kind_of_server_is_its_own_state_model():
     assert LangQuantSession("openai:x").state_model == "openai:x"
-    assert LangQuantSession("x.gguf").updater == "rules"
+    assert LangQuantSession("x.gguf").updater == "learned"
 
 
 def test_a_lower_budget_is_committed_with_its_evictions(session):

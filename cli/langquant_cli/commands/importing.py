@@ -36,7 +36,7 @@ def import_chat(
 ) -> None:
     """Make a new session from a ChatGPT, Claude, Open WebUI, SillyTavern, ShareGPT or OpenAI-messages export.
 
-    Unless another is chosen, the updater is rules, which needs no model server.
+    Unless another is chosen, the updater is learned, which needs no model server.
     """
     if listing:
         _list(file, as_json)

@@ -2,20 +2,18 @@
 
 import re
 
-from msgspec.structs import replace
-
 from langquant.english import acts, clauses, lexicon, sentences
 from langquant.english.acts import cues
 from langquant.english.grammar import read
 from langquant.english.sentences import Piece
+from langquant.english.words import content
 from langquant.proposal import Drop, Keep
-from langquant.state import HEADER_FIELDS, Item
+from langquant.state import HEADER_FIELDS, Item, Span
 from langquant.updaters.rules import compare
 from langquant.updaters.rules.cues import asks_for_others
 from langquant.updaters.rules.extract import offers
 from langquant.updaters.rules.extract.offers import Option
-from langquant.updaters.rules.index import Index, is_users
-from langquant.updaters.rules.supersede.find import summed_up
+from langquant.updaters.rules.index import Candidate, Index, is_users
 from langquant.updaters.rules.worth import FLOOR, worth
 
 #: An answer opens a message, so only its first sentences are read as one.
@@ -62,8 +60,9 @@ _FORGETS_LAST = cues(r"(?:forget|scratch|scrap|disregard|ignore) (?:that|what i 
 #: Words about remembering, as opposed to what was remembered.
 _ABOUT_MEMORY = lexicon.lemmas(
     "drop scrap scratch disregard ignore lift cancel nevermind rule constraint decision requirement restriction "
-    "earlier apply longer anymore hold"
+    "earlier apply longer anymore hold erase delete remove wipe strike memory note record save store keep memorize"
 )
+_POINTING = content("one option idea go going do take pick choose use like want yes sure both")
 _ALTERNATIVE = re.compile(r",? or |, ")
 
 
@@ -91,11 +90,30 @@ def withdrawn(index: Index, piece: Piece) -> list[Drop]:
         items = [item for item, old in index.sharing(named) if named <= old.terms and item.field != "artifacts"]
     else:
         items = [item for item, _ in index.recent(1) if is_users(item) and _FORGETS_LAST.search(piece.text)][:1]
+    return forgotten(index, items, piece.span)
+
+
+def withhold(stated: list[Candidate], at: int) -> list[str]:
+    """ "Don't remember this" takes out the facts that come with it. Gives what they said."""
+    named = compare.telling(read(stated[at].keep.text)) - _ABOUT_MEMORY
+    places = [n for n, each in enumerate(stated) if n == at or (each.keep.field == "facts" and len(named) <= 1)]
+    for n in places:
+        stated[n] = Candidate(stated[n].keep, False)
+    return [stated[n].keep.text for n in places]
+
+
+def only_points(text: str) -> bool:
+    """Whether `text` says nothing beside which option it means, as "the second one, please" does."""
+    return content(_POINTER.sub("", text)) <= _POINTING
+
+
+def forgotten(index: Index, items: list[Item], span: Span) -> list[Drop]:
+    """`items` go on the user's words at `span`."""
     # The assistant's words that repeat a figure or a code of theirs would keep it known.
     exact = frozenset(v.key for item in items for v in read(item.text).values if len(v.key) > 3 and not v.key.isalpha())
     echoes = (item for item, old in index.entries() if exact & old.terms and not is_users(item))
-    items += [item for item in echoes if item.field != "artifacts" and item not in items]
-    return [Drop(item.id, (piece.span,)) for item in items if not item.waiting and item.field not in HEADER_FIELDS]
+    items = [*items, *(item for item in echoes if item.field != "artifacts" and item not in items)]
+    return [Drop(item.id, (span,)) for item in items if not item.waiting and item.field not in HEADER_FIELDS]
 
 
 def _choice(offered: list[Item], piece: Piece) -> list[Keep | Drop]:
@@ -133,7 +151,7 @@ def _choice(offered: list[Item], piece: Piece) -> list[Keep | Drop]:
     by_place = {option.number or n: option for n, option in reversed(list(enumerate(options, 1)))}
     by_place |= {-1: options[-1]} | ({_MIDDLE: options[1]} if len(options) == 3 else {})
     chosen = [by_place[place] for place in dict.fromkeys(places) if place in by_place] or _named(options, text)
-    keeps = [_accepted(option.item, option.text, piece) for option in chosen]
+    keeps = [accepted(option.item, option.text, piece) for option in chosen]
     lists = dict.fromkeys(option.item.id for option in options if rivals and keeps)
     return [*keeps, *(Drop(item_id, shelve=True) for item_id in lists)]
 
@@ -179,7 +197,7 @@ def _inline_choice(item: Item, piece: Piece, place: int) -> list[Keep | Drop]:
     place = 2 if place == _MIDDLE and len(options) == 3 else place
     if not -1 <= place <= len(options) or not place or not (option := options[place - (place > 0)]):
         return []
-    return [_accepted(item, option, piece), Drop(item.id, shelve=True)]
+    return [accepted(item, option, piece), Drop(item.id, shelve=True)]
 
 
 def _place(found: re.Match[str]) -> int:
@@ -211,25 +229,20 @@ def _acceptance(index: Index, offered: list[Item], pieces: list[Piece]) -> list[
     if explicit and plan and (asks_for_all or _TAKES_ALL.search(opening)):
         lists = dict.fromkeys(step.item.id for step in steps)
         return [
-            *(_accepted(it.item, it.entry, explicit, "subgoals") for it in steps),
+            *(accepted(it.item, it.entry, explicit, "subgoals") for it in steps),
             *(Drop(it, shelve=True) for it in lists),
         ]
     asked = any(index.age(item) == 0 and (acts.is_question(item.text) or "onfirm" in item.text) for item in made)
     if not explicit and not (asked and acts.accepts(opening)):
         return []
-    covered = tuple(item.id for item in summed_up(index, made))
-    adding = [item for item in made if _adds(index, item)]
-    if not adding and len(covered) < 2:
-        return []
-    taken = [item for item in made if read(item.text).values] if covered else adding
-    return [replace(_accepted(item, item.text, explicit or pieces[0]), replaces=covered) for item in taken]
+    return [accepted(item, item.text, explicit or pieces[0]) for item in made if adds(index, item)]
 
 
 def _takes_up(text: str) -> bool:
     return bool(_TAKES_UP.search(text)) and not acts.negates(text) and acts.can_settle(text)
 
 
-def _adds(index: Index, offer: Item) -> bool:
+def adds(index: Index, offer: Item) -> bool:
     """Whether the offer says anything that the user's own items do not."""
     reading = read(offer.text)
     own = frozenset().union(*[old.terms for item, old in index.sharing(reading.terms) if is_users(item)])
@@ -238,7 +251,7 @@ def _adds(index: Index, offer: Item) -> bool:
     return worth(reading, own) >= _SUBSTANCE
 
 
-def _accepted(item: Item, text: str, piece: Piece, field: str = "decisions") -> Keep:
+def accepted(item: Item, text: str, piece: Piece, field: str = "decisions") -> Keep:
     value = round(_ACCEPTED * max(worth(read(text)), FLOOR), 2)
     return Keep(field, text, "user", (piece.span,), value, accepts=item.id)
 

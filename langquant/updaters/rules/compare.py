@@ -4,8 +4,6 @@ A stale item is followed by its correction, while an item replaced in error is l
 answer is no. `marked` says that the later sentence calls itself a change: "actually", "instead", "now".
 """
 
-import functools
-
 from langquant.english import lexicon
 from langquant.english.grammar import Frame, Reading
 from langquant.english.values import Value
@@ -24,7 +22,7 @@ def changed(old: Reading, new: Reading, *, marked: bool = False, rule: bool = Fa
     if not (old.english and new.english):
         return _changed_number(old, new)
     # Most pairs end here, so a full state is cheap to search.
-    if not (marked or rule) and old.slot_heads.isdisjoint(new.slot_heads) and not _has_shaped(new.values):
+    if not (marked or rule) and old.slot_heads.isdisjoint(new.slot_heads):
         return ()
     if (
         not (old.slots and new.slots)
@@ -45,11 +43,11 @@ def changed(old: Reading, new: Reading, *, marked: bool = False, rule: bool = Fa
         before
         for before, was in lost
         for after, now in added
-        if competes(before, after) and _same_things(was, now, loosely=marked, shaped=_is_shaped(after))
-        if _is_shaped(after) or _same_verbs(was, now, marked=marked, rule=rule)
+        if competes(before, after) and _same_things(was, now, loosely=marked)
+        if _same_verbs(was, now, marked=marked, rule=rule)
         if not _piles_up(was, now) or (marked and not rule)
         if new.subject or now.verbs or marked or rule or after.kind == "amount"
-        if now.heads or new.subject or (speaks_of_self and was.verbs & now.verbs & lexicon.PERSONAL_STATES)
+        if now.heads or new.subject or (speaks_of_self and _same_state(was, now, marked=marked))
     )
     return tuple(dict.fromkeys(pairs))
 
@@ -96,15 +94,6 @@ def rewords(old: Reading, new: Reading) -> bool:
     return lays_down and len(shared) * 2 >= len(old.words) > 0 and len(shared) + 2 >= len(new.words)
 
 
-def restates(old: Reading, new: Reading) -> bool:
-    """All of "I need a flat" is in "I need a flat in Graz"."""
-    if not old.terms < new.terms:
-        return False
-    alike = (old.person, old.subject, old.negated, old.past) == (new.person, new.subject, new.negated, new.past)
-    whole = old.frame.heads <= new.frame.heads and all(says(new, v) for v in old.values)
-    return alike and whole and bool(old.frame.heads) and old.english and old.person not in _THIRD_PERSONS
-
-
 def contradicts(old: Reading, new: Reading) -> bool:
     return bool(changed(old, new)) or reverses(old, new)
 
@@ -118,14 +107,9 @@ def telling(reading: Reading) -> frozenset[str]:
     return frozenset(filter(is_telling, reading.terms))
 
 
-def _is_shaped(value: Value) -> bool:
-    """A literal's shape says what it is for, whichever verb is used: `tmp_` starts a name and `_id` ends one."""
-    return value.kind == "literal" and bool(value.unit)
-
-
-@functools.lru_cache(maxsize=16)
-def _has_shaped(values: tuple[Value, ...]) -> bool:
-    return any(map(_is_shaped, values))
+def _same_state(was: Frame, now: Frame, *, marked: bool) -> bool:
+    both = was.verbs & now.verbs
+    return bool(both & lexicon.PERSONAL_STATES or (marked and both - lexicon.LIGHT_VERBS))
 
 
 def _piles_up(was: Frame, now: Frame) -> bool:
@@ -143,18 +127,12 @@ def _same_subject(old: Reading, new: Reading, *, strict: bool) -> bool:
     )
 
 
-def _same_things(was: Frame, now: Frame, *, loosely: bool, shaped: bool) -> bool:
-    if shaped and was.focus and now.focus:
-        # "Build server" and "build server hosts" are one thing; "build server" and "mail server" are two.
-        longer = any(a.modifier == b.focus and b.modifier in a.qualifiers for a, b in ((was, now), (now, was)))
-        return longer or (
-            was.focus == now.focus and ("" in (was.modifier, now.modifier) or was.modifier == now.modifier)
-        )
+def _same_things(was: Frame, now: Frame, *, loosely: bool) -> bool:
     if was.heads != now.heads and not (loosely and _nested(was.heads, now.heads)):
         return False
     if was.qualifiers - now.qualifiers and now.qualifiers - was.qualifiers:
         return False
-    return loosely or shaped or was.qualifiers == now.qualifiers
+    return loosely or was.qualifiers == now.qualifiers
 
 
 def _nested(first: frozenset[str], second: frozenset[str]) -> bool:

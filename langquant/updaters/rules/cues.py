@@ -1,9 +1,6 @@
-"""Whether a statement wishes for something, and how plainly it says that it changes an earlier one."""
-
-import enum
+"""Whether a statement wishes for something, and whether it says that it changes an earlier one."""
 
 from langquant.english.acts import cues
-from langquant.updaters.rules.index import Index
 
 _CORRECTS = cues(r"""
     (?:^|[.!?] ?)\W*(?:no|nope|nah|wait|hold on|oops|(?:i'm )?sorry)(?=[,.!]| i | actually| make)
@@ -26,35 +23,9 @@ _WISHES = cues(r"""
     ^(?:please|let's|try|find|search|look|check|book|get|make|show|start(?:ing)?|from|until)
     (?:how|what) about|what if|looking for
 """)
-_WHAT_ABOUT = cues(r"^(?:how|what) about")
 _ASIDE = cues(
     r"^\W*(?:(?:ok|oh|btw|also|sorry|totally|completely),? )*(?:unrelated|off.topic|random question|quick aside)"
 )
-_ADDS = cues(r"also|too|as well|another|additional|second|then|after that|afterwards|return(?:ing)?|back|both|plus")
-
-
-class Cue(enum.IntEnum):
-    """How plainly the message says that it changes something."""
-
-    NONE = 0
-    #: It makes a wish, but in answer to a question, which may have asked for just that.
-    ANSWER = 1
-    #: It makes a wish of its own accord.
-    WISH = 2
-    #: It asks for something else.
-    OTHER = 3
-    PLAIN = 4
-
-
-def cue_of(index: Index, statement: str, context: str) -> Cue:
-    """`context` is the statement with the words around it that say nothing by themselves."""
-    if corrects(context):
-        return Cue.PLAIN
-    if asks_for_others(context) or _WHAT_ABOUT.search(statement):
-        return Cue.OTHER
-    if not is_wish(statement) or _ADDS.search(context):
-        return Cue.NONE
-    return Cue.ANSWER if index.was_asked else Cue.WISH
 
 
 def corrects(text: str) -> bool:

@@ -202,7 +202,4 @@ def _is_rule(text: str, reading: Reading) -> bool:
     if directs and reading.values and _UNIVERSAL.search(text):
         return True
     # "The logo should be green" lays something down; "that should be fun" and "I should go" do not.
-    shapes = any(value.kind == "literal" and value.unit for value in reading.values)
-    return (" should " in text and bool(reading.subject) and reading.predicates == 1) or (
-        directs and shapes and not acts.is_question(text)
-    )
+    return " should " in text and bool(reading.subject) and reading.predicates == 1

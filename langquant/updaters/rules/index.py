@@ -95,7 +95,7 @@ def is_users(item: Item) -> bool:
 
 def says(reading: Reading, value: Value) -> bool:
     if value.kind == "word":
-        return reading.terms.issuperset(value.key.split())
+        return bool(value.key) and reading.terms.issuperset(value.key.split())
     alike = value.key in reading.terms or not reading.name_words.isdisjoint(value.key.split())
     return (alike and any(map(value.same, reading.values))) or stem(value.key) in reading.words
 

@@ -27,7 +27,7 @@ from langquant.session.codec import Entry, batch
 from langquant.session.conversation import LONGEST_MESSAGE
 from langquant.session.timeline import checked_name
 from langquant.settings import chosen, read_schema
-from langquant.state import Exchange, Layout, Settings, State
+from langquant.state import DEFAULT_UPDATER, Exchange, Layout, Settings, State
 from langquant.updaters import load_updater
 from langquant_replay.importing import export, instructions
 from langquant_replay.importing.chat import Chat, Instruction, Turn
@@ -37,7 +37,6 @@ from langquant_store.records import CallRow, MessageRow, now
 from langquant_store.store import Store
 
 #: It needs no model server, and takes in a long conversation in seconds.
-DEFAULT_UPDATER = "rules"
 
 
 class Imported(Struct, frozen=True, kw_only=True):
@@ -119,6 +118,10 @@ def make_session(
     raise _taken(name)
 
 
+def _message(said: Turn) -> str:
+    return said.exchange.user
+
+
 def settings_of(choices: dict[str, Any]) -> Settings:
     return chosen(None, choices | {"updater": choices.get("updater") or DEFAULT_UPDATER})
 
@@ -162,7 +165,7 @@ class History:
         for instruction in chat.instructions:
             due[instruction.turn].append(instruction)
         self._configure(due[0])
-        for number, said in enumerate(chat.turns, 1):
+        for number, said in enumerate(self._equipment.read_ahead(self.state.settings, chat.turns, _message), 1):
             progress("Importing", number - 1, len(chat.turns))
             self._exchange(said)
             self._configure(due.get(number, []))

@@ -69,7 +69,7 @@ def run_batch(bench: Bench, batch: Batch) -> Outcome:
     """What is done comes back even after an error or Ctrl-C, so that the caller can commit it."""
     state, made, deadline = batch.state, [], time.monotonic() + BATCH_SECONDS
     try:
-        for step in batch.steps:
+        for step in bench.equipment.read_ahead(state.settings, batch.steps, _message):
             with interrupts.allowed():
                 one = run_step(bench, state, batch.shelf, step, batch.regenerate)
             made.append(one)
@@ -83,6 +83,10 @@ def run_batch(bench: Bench, batch: Batch) -> Outcome:
     # Encoded items travel between processes several times as fast, and few of them are ever wanted again.
     batch.shelf.items = [it if isinstance(it, Raw) else Raw(json.encode(it)) for it in batch.shelf.items]
     return Outcome(made, state, batch.shelf, bench.equipment.no_encoder)
+
+
+def _message(step: Step) -> str:
+    return step.exchange.user if isinstance(step, Turn) else ""
 
 
 def run_step(bench: Bench, state: State, shelf: Shelf, step: Step, regenerate: bool) -> Made:

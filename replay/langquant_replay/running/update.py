@@ -36,7 +36,7 @@ def patient_update(
     model = functools.partial(equipment.state_model, state.settings)
     for _ in range(2):
         tools = turn.ModelTools(counter, model, state.settings.seed)
-        made = turn.update(state, exchange, updater, counter, tools, consulted)
+        made = turn.update(state, exchange, updater, counter, tools, consulted, equipment.reader(state.settings))
         if all(call.answer is not None or call.ending.cut for call in made.calls):
             break
         try:

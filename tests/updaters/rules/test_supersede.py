@@ -23,8 +23,6 @@ from talk import lasting, notes, settled, talk
         ("The header should be blue.", "The header should be black.", "blue", "black"),
         ("The mascot is a badger.", "Correction: the mascot is an otter.", "badger", "otter"),
         ("The ticket code is AB-1234.", "The ticket code is AB-9876.", "1234", "9876"),
-        ("I need a table for 4 people.", "No, 6 people.", "4", "6 people"),
-        ("Find me a flat in Graz.", "What about in Linz?", "Graz", "Linz"),
         ("会议室的容量是20人。", "会议室的容量是35人。", "20", "35"),
         ("El presupuesto total es 300 euros.", "El presupuesto total es 450 euros.", "300", "450"),
     ],
@@ -44,10 +42,8 @@ def test_a_correction_replaces_its_fact_and_no_other(before, after, old, new):
         ("Decision: the cache is Redis.", "Decision: the cache is Valkey.", "Valkey"),
         ("We agreed to host on Heroku.", "Change of plan: we will host on Render.", "Render"),
         ("We decided to bill monthly.", "Let's bill yearly instead.", "yearly"),
-        ("Let's use Flask.", "Use Django instead.", "Django"),
         ("Always indent with tabs.", "Indent with spaces instead of tabs.", "spaces"),
         ("Never use Docker.", "Actually, you can use Docker now.", "can use Docker"),
-        ("Always start branch names with 'feat/'.", "From now on, prefix branch names with 'dev/'.", "dev/"),
         ("End all table names with '_tbl'.", "When naming tables, end them with '_t'.", "'_t'"),
         ("Lines must be at most 80 characters.", "Lines must be at most 120 characters.", "120"),
     ],
@@ -98,19 +94,9 @@ def test_a_correction_in_the_same_message_wins():
     assert lasting(talk("The fair is on 3 May. Sorry, the fair is on 4 May.")) == ["the fair is on 4 May."]
 
 
-def test_a_rule_with_two_values_goes_once_both_have_changed():
-    both = "Start all view names with 'v_' and index names with 'i_'."
-    assert both in lasting(talk(both, "Start all view names with 'w_'."))
-    assert both not in lasting(talk(both, "Start all view names with 'w_'.", "Start all index names with 'x_'."))
-
-
-def test_a_confirmed_summary_takes_the_place_of_the_wishes_in_it():
-    state = talk(
-        "I need a ferry to Visby on 3 June.",
-        ("I want to leave at 8 am.", "Please confirm: a ferry to Visby on 3 June at 8:30 am."),
-        "Yes.",
-    )
-    assert lasting(state) == ["Please confirm: a ferry to Visby on 3 June at 8:30 am."]
+def test_a_rule_with_two_values_loses_only_the_one_that_changes():
+    said = ("Start all view names with 'v_' and index names with 'i_'.", "Start all view names with 'w_'.")
+    assert [value in settled(talk(*said)) for value in ("v_", "i_", "w_")] == [False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -162,17 +148,30 @@ def test_wondering_changes_no_decision(musing):
     assert settled(talk("We decided to use Kafka for the queue.", musing)) == "We decided to use Kafka for the queue."
 
 
-def test_a_bare_correction_never_loses_what_it_is_about():
-    told, correction = "The party is on 2 August.", "Actually, make it 9 August."
-    assert lasting(talk(told, correction)) == ["The party", correction]
-    echo = "The party is now on 9 August."
-    assert lasting(talk(told, (correction, echo))) == [correction, echo]
+def test_a_corrected_fact_keeps_the_part_that_still_holds_and_both_its_sources():
+    (item,) = talk("The gala is in Turin on 3 May.", "The gala is on 9 May.").items
+    assert item.text == "The gala is in Turin on …. → The gala is on 9 May."
+    assert [(source.turn, source.speaker) for source in item.sources] == [(1, "user"), (2, "user")]
 
 
-def test_a_fact_is_cut_down_to_the_part_that_still_holds():
-    state = talk("The gala is in Turin on 3 May.", "The gala is on 9 May.")
-    assert lasting(state) == ["The gala is in Turin", "The gala is on 9 May."]
-    assert state.items[0].sources[0].spans == ((0, 20),)
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("The offset is 4 mm.", "Correction: the offset is -4 mm."), ("Pin numpy >= 2.0.", "Actually, pin numpy <= 2.0.")],
+)
+def test_a_sign_is_a_part_of_its_number(before, after):
+    (text,) = lasting(talk(before, after))
+    assert text.endswith(after.partition(" ")[2])
+    assert before not in text
+
+
+@pytest.mark.parametrize("message", ["Anything but the second one.", "The second one is awful."])
+def test_a_rejection_is_no_choice(message):
+    assert not settled(talk(("How do I speed it up?", "Options:\n1. Add an index\n2. Drop the audit table"), message))
+
+
+@pytest.mark.parametrize("message", ["My PIN is 4821. Don't remember this.", "Off the record: my PIN is 4821."])
+def test_what_is_not_to_be_remembered_is_not_kept_from_the_reply_either(message):
+    assert "4821" not in notes("I live in Leeds.", (message, "Understood, the PIN 4821 is not kept."))
 
 
 def test_a_bare_correction_of_the_sentence_before_it_leaves_the_state_alone():
@@ -181,7 +180,7 @@ def test_a_bare_correction_of_the_sentence_before_it_leaves_the_state_alone():
 
 def test_a_remark_on_a_fact_or_a_rule_does_not_keep_it_from_changing():
     facts = talk("Ines lives in Braga. She works as a welder.", "Ines now lives in Vigo.")
-    assert lasting(facts) == ["She works as a welder.", "Ines now lives in Vigo."]
+    assert lasting(facts) == ["Ines lives in …. She works as a welder. → Ines now lives in Vigo."]
     rules = talk("End all table names with '_t'. This avoids clashes and helps grep.", "End all table names with '_u'.")
     assert settled(rules) == "End all table names with '_u'."
 

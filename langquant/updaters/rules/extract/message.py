@@ -1,17 +1,17 @@
 """The candidates in the user's message: each statement with its field and its worth."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from langquant.english import acts, clauses, lexicon, sentences
+from langquant.english import acts, clauses, sentences
 from langquant.english.grammar import Reading, read
 from langquant.english.sentences import Piece
 from langquant.english.words import words
 from langquant.proposal import Keep
-from langquant.state import HEADER_FIELDS, SETTLED_FIELDS
-from langquant.updaters.rules import compare, fields
+from langquant.state import HEADER_FIELDS, SETTLED_FIELDS, Span
+from langquant.updaters.rules import fields
 from langquant.updaters.rules.cues import is_wish
 from langquant.updaters.rules.extract import artifacts
 from langquant.updaters.rules.index import Candidate, Index, is_users, says
@@ -20,7 +20,7 @@ from langquant.updaters.rules.worth import FLOOR, worth
 #: What a statement is worth by its field, against a fact.
 _WEIGHTS = {"decisions": 1.5, "constraints": 1.5, "vocabulary": 1.5, "subgoals": 1.2}
 #: A cue word alone makes no rule: "never give up" and "don't worry" have to say this much besides.
-_RULE_FLOOR = 0.25
+_RULE_FLOOR = 0.2
 #: People ask later about what they told of themselves, less about their remarks on the listener or on the world.
 _OWN, _REMARK = 1.0, 0.6
 #: The day on which it was said is shown beside a relative date, and must not price the item out.
@@ -50,31 +50,35 @@ _ASKS_FOR_WORDS = acts.cues(r"""
 _SECOND_PERSON = re.compile(r"\b[Yy]ou(?:rs?)?\b")
 
 
-def candidates(index: Index, message: str) -> list[Candidate]:
+def candidates(
+    index: Index, message: str, pieces: Iterable[tuple[Piece, str]], judged: Mapping[Span, str] | None = None
+) -> list[Candidate]:
+    """`pieces` are the message's `statements`. Those that are not among `judged` get their field by its cue words."""
     found: list[Candidate] = []
     seen: set[str] = set()
-    for piece, field in _statements(message):
+    for piece, label in pieces:
         if piece.text in seen:
             continue
         seen.add(piece.text)
         if piece.kind == "code":
             found.extend(artifacts.pasted(index, piece, message))
         else:
-            candidate = _candidate(index, piece, field, found, quoted=_is_quoted(message, piece))
+            field = "facts" if is_quoted(message, piece) else (judged or {}).get(piece.span, "")
+            candidate = _candidate(index, piece, label, field, found)
             answers = len(message) <= _BARE_ITEM or (index.was_asked and not piece.start)
-            calls = piece.kind == "sentence" and not (field or answers) and _CALLS.fullmatch(piece.text)
+            calls = piece.kind == "sentence" and not (label or answers) and _CALLS.fullmatch(piece.text)
             found.append(_passed_over(candidate.keep, doubtful=False) if calls else candidate)
     return found
 
 
-def _is_quoted(message: str, piece: Piece) -> bool:
-    """Whether it is a program's error, or stands in quotation marks from end to end. Neither lays anything down."""
+def is_quoted(message: str, piece: Piece) -> bool:
+    """Whether it is a program's error, on a quoted line, or in quotation marks. None of them lays anything down."""
     before = message[max(piece.start - sentences.MAX_PROSE, 0) : piece.start + 1].rpartition("\n")[2]
     inside = before.count('"') % 2 and '"' not in piece.text[1:-1]
-    return bool(inside or sentences.ERROR.match(piece.text))
+    return bool(inside or before.startswith(">") or sentences.ERROR.match(piece.text))
 
 
-def _statements(message: str) -> Iterator[tuple[Piece, str]]:
+def statements(message: str) -> Iterator[tuple[Piece, str]]:
     """The pieces that make sense alone, each with the field that its label or its list's heading gives it."""
     pieces = sentences.split(message)
     at, heading = 0, ""
@@ -129,39 +133,27 @@ def _continues(message: str, piece: Piece, following: Piece, *, labelled: bool) 
         return False
     if labelled and following.text.count(" ") < _FRAGMENT and not after.slots:
         return True
-    if clauses.points_back(following.text):
-        rules = fields.field_of(following.text, after, 0) in SETTLED_FIELDS
-        return not (after.subject or rules or _may_change(piece.text, before))
-    # "End them with `_id`" does not say what is to be ended.
-    bare = all(value.unit and value.kind == "literal" and not frame.focus for value, frame in after.slots)
-    return bool(after.slots) and bare and not any(value.kind == "literal" for value in before.values)
-
-
-def _may_change(text: str, reading: Reading) -> bool:
-    """Whether a later turn may well revise the sentence, which then has to stand by itself to be replaced."""
-    if compare.is_event(reading):
-        return False
-    states = reading.subject or not lexicon.EXCLUSIVE_VERBS.isdisjoint(reading.frame.verbs)
-    changeable = any(states or value.kind != "name" for value, _ in reading.slots)
-    return changeable or fields.field_of(text, reading, 0) != "facts"
+    own_subject = after.subject and not clauses.points_to_somebody(following.text)
+    are_facts = all(fields.field_of(it.text, read(it.text), 0) == "facts" for it in (piece, following))
+    return clauses.points_back(following.text) and are_facts and not own_subject
 
 
 def _joined(message: str, first: Piece, last: Piece) -> Piece:
     return Piece(first.start, last.end, message[first.start : last.end])
 
 
-def _candidate(index: Index, piece: Piece, labelled: str, earlier: list[Candidate], *, quoted: bool) -> Candidate:
+def _candidate(index: Index, piece: Piece, labelled: str, judged: str, earlier: list[Candidate]) -> Candidate:
     text, reading = piece.text, read(piece.text)
     if not labelled and not acts.is_question(text) and (defined := fields.definition(piece)):
         term, meaning = defined
         value = _WEIGHTS["vocabulary"] * max(worth(reading), 1)
         return Candidate(Keep("vocabulary", meaning.text, "user", (meaning.span,), value, term=term), True)
-    field = labelled or ("facts" if quoted else fields.field_of(text, reading, index.state.turn))
+    field = labelled or judged or fields.field_of(text, reading, index.state.turn)
     if field in HEADER_FIELDS:
         field = _header_or_list(index, text, field, earlier)
         return Candidate(Keep(field, text, "user", (piece.span,), _WEIGHTS["constraints"]), True)
     substance = worth(reading)
-    if not labelled and substance < (FLOOR if field == "decisions" else _RULE_FLOOR):
+    if not labelled and substance < (FLOOR if judged or field == "decisions" else _RULE_FLOOR):
         field = "facts"
     known = index.known(reading.terms)
     value = worth(reading, known) * _WEIGHTS.get(field, _standpoint(text, reading))

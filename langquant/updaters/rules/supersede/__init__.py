@@ -1,1 +1,1 @@
-"""What a new statement replaces. `find` and `partial` are the entries."""
+"""What a new statement or version replaces."""

@@ -1,0 +1,132 @@
+"""What a message replaces, finishes, withdraws or asks to have forgotten, as the judge sees it."""
+
+import itertools
+from typing import TYPE_CHECKING
+
+from langquant.english import acts, sentences
+from langquant.english.grammar import read
+from langquant.english.words import content
+from langquant.proposal import Drop
+from langquant.state import GUARDED_FIELDS, Item
+from langquant.updaters.learned import shortlist
+from langquant.updaters.learned.statements import Statement
+from langquant.updaters.learned.verdicts import SHOWN, Verdict, ask
+from langquant.updaters.rules import acceptance, cues
+from langquant.updaters.rules.assemble import Findings
+from langquant.updaters.rules.index import Candidate, Index, says
+from langquant.updaters.rules.supersede import find
+from langquant.updaters.rules.supersede.strike import Revision
+
+if TYPE_CHECKING:
+    from langquant.judge.model import Judge
+
+#: The probability of a change at which an item is changed, and at which it is if `rules` finds the same.
+_CHANGED, _AGREED = 0.6, 0.2
+#: From here up to `_CHANGED`, the item is left whole and goes to the shelf.
+_UNSURE = 0.45
+#: Of a longer message, so many statements are read for changes: half from each end.
+_MOST_STATEMENTS = 24
+#: So many more items are asked about because they repeat a value that has just changed.
+_MOST_REPEATS = 4
+
+
+def add(judge: "Judge", index: Index, message: str, said: list[Statement], found: Findings) -> None:
+    """Completes `found`, whose `stated` are the candidates of `said`."""
+    places = [n for n, each in enumerate(said) if _may_change_something(each)]
+    if len(places) > _MOST_STATEMENTS:
+        places = places[: _MOST_STATEMENTS // 2] + places[-_MOST_STATEMENTS // 2 :]
+    cued = {it.item.id: (it, n) for n in places for it in _cued(index, message, said[n])}
+    listed = [(item, places[n]) for item, n in shortlist.closest(index, [said[n].piece.text for n in places])]
+    listed += [(it.item, n) for it, n in itertools.islice(cued.values(), _MOST_REPEATS)]
+    verdicts = ask(judge, index, message, said, listed)
+    verdicts += ask(judge, index, message, said, _repeats(index, verdicts))
+    for n in places:
+        if _forgets(said[n]) or acceptance.withdrawn(index, said[n].piece):
+            verdicts = _forget(index, said, n, verdicts, found)
+    for verdict in sorted(verdicts, key=lambda it: -it.change):
+        item, agreed = verdict.item, verdict.item.id in cued
+        if verdict.change >= (_AGREED if agreed else _CHANGED):
+            revision, n = cued[item.id] if agreed and verdict.change < _CHANGED else _revision(verdict, said, places)
+            if _may_revise(said[n], verdict):
+                found.revised.setdefault(n, []).append(revision)
+        elif verdict.change >= _UNSURE and index.state.settings.recall_room and item.field == "facts":
+            found.lapsed.extend([Drop(item.id, shelve=True)] * (not item.pinned))
+    for revision, n in cued.values():
+        if not shortlist.may_change(revision.item) and not said[n].is_("one-off"):
+            found.revised.setdefault(n, []).append(revision)
+
+
+def finished(judge: "Judge", index: Index, reply: str) -> list[Drop]:
+    """The user's tasks that the reply reports done. Nothing else of the user's goes on the assistant's word."""
+    report = " ".join(it.text for it in sentences.split(reply[:SHOWN]) if it.kind != "code" and read(it.text).past)
+    tasks = (item for item, _ in index.entries() if item.field == "subgoals" and not item.pinned)
+    named = [item for item in tasks if len(content(item.text) & content(report)) > 1][:_MOST_REPEATS]
+    answers = judge.changes([(report, item.text) for item in named])
+    return [Drop(item.id) for item, (it, _) in zip(named, answers, strict=True) if it["finishes"] >= _CHANGED]
+
+
+def _may_change_something(said: Statement) -> bool:
+    return bool(said.kind) and not (said.is_("not-own", 0.8) or said.is_("small-talk", 0.95))
+
+
+def _forgets(said: Statement) -> bool:
+    return said.is_("forget", _AGREED if acts.asks_to_forget(said.piece.text) else _CHANGED)
+
+
+def _cued(index: Index, message: str, said: Statement) -> list[Revision]:
+    before = message[max(said.piece.start - SHOWN // 4, 0) : said.piece.end]
+    return find.revisions(index, said.candidate.keep, corrects=cues.corrects(before))
+
+
+def _repeats(index: Index, verdicts: list[Verdict]) -> list[tuple[Item, int]]:
+    """The user's other items that have a value which the message has just changed."""
+    asked = {it.item.id for it in verdicts}
+    gone = [(value, it.at) for it in verdicts if it.change >= _CHANGED for value in it.outdated]
+    others = ((item, old) for item, old in index.entries() if item.id not in asked and shortlist.may_change(item))
+    return [(item, n) for item, old in (others if gone else ()) for value, n in gone if says(old, value)][
+        :_MOST_REPEATS
+    ]
+
+
+def _revision(verdict: Verdict, said: list[Statement], places: list[int]) -> tuple[Revision, int]:
+    """With the statement that takes the item's place: the one with a new value of the old one's kind, if any has."""
+    outdated, old = verdict.outdated, read(verdict.item.text)
+    kinds = {value.kind for value in outdated}
+    near = [n for n in verdict.shown if n in places]
+    likeness = shortlist.likeness([verdict.item.text], [said[n].piece.text for n in near])[0]
+
+    def claim(n: int) -> float:
+        new = read(said[n].piece.text)
+        rival = any(value.kind in kinds and not says(old, value) for value in new.values)
+        return float(likeness[near.index(n)]) + rival - (not said[n].candidate.kept) - (new.terms <= old.terms) / 2
+
+    return Revision(verdict.item, outdated), max(near, key=claim)
+
+
+def _may_revise(said: Statement, verdict: Verdict) -> bool:
+    """A rule outlasts a request that is for one reply, and what is settled is not finished like a task."""
+    if verdict.item.field in ("constraints", "style") and said.is_("one-off", 0.85):
+        return False
+    return not (verdict.item.field in GUARDED_FIELDS and verdict.kind == "finishes")
+
+
+def _forget(index: Index, said: list[Statement], at: int, verdicts: list[Verdict], found: Findings) -> list[Verdict]:
+    """Adds what statement `at` asks to have forgotten, and gives back the verdicts on other things."""
+    piece, asks = said[at].piece, _forgets(said[at])
+    meant = [it for it in verdicts if asks and it.at == at and it.change >= _UNSURE]
+    drops = acceptance.withdrawn(index, piece) or acceptance.forgotten(index, [it.item for it in meant], piece.span)
+    if not drops and asks and (close := _about(index, piece.text)):
+        drops = acceptance.forgotten(index, close, piece.span)
+    found.forgotten.extend(drops)
+    found.stated[at] = Candidate(said[at].candidate.keep, False)
+    if not drops and (acts.asks_to_forget(piece.text) or said[at].is_("forget", 0.9)):
+        found.withheld.extend(acceptance.withhold(found.stated, at))
+    gone = {drop.id for drop in drops}
+    return [it for it in verdicts if it.item.id not in gone and it.at != at]
+
+
+def _about(index: Index, request: str) -> list[Item]:
+    """The item that a request to forget is plainly about, though the judge saw no change in it."""
+    own = [item for item, _ in index.entries() if shortlist.may_change(item) and content(item.text) & content(request)]
+    likeness = shortlist.likeness([item.text for item in own], [request])[:, 0] if own else ()
+    return [item for item, score in zip(own, likeness, strict=True) if score >= max(0.45, max(likeness))]

@@ -1,0 +1,117 @@
+"""Asks the judge what a message does to an item, and weighs its answer with what the judge cannot see."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from langquant.english.grammar import read
+from langquant.english.values import Value
+from langquant.state import Item, Span
+from langquant.updaters.learned.statements import Statement, speaker_of
+from langquant.updaters.rules import compare
+from langquant.updaters.rules.assemble import referent
+from langquant.updaters.rules.index import Index, says
+from langquant.updaters.rules.supersede.strike import REACH
+from langquant.updaters.rules.worth import is_telling
+
+if TYPE_CHECKING:
+    from langquant.judge.model import Answer, Judge
+
+#: The judge is shown a statement with its neighbours, up to about this many characters.
+SHOWN = 260
+#: The judge sees two texts, and not how far apart they were said. These are added to its log odds of a change: if the
+#: item is of the last two turns, and if it is old and shares no word with the message.
+_JUST_SAID, _FAR_OFF = 0.5, -1.5
+#: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.
+_RIVAL, _NO_RIVAL = 0.7, -1.5
+
+
+class Verdict(Struct, frozen=True):
+    item: Item
+    #: The place of the statement that the item is closest to, and of those that the judge was shown with it.
+    at: int
+    shown: range
+    #: The probability of any change, and the likeliest kind of change.
+    change: float
+    kind: str
+    #: The words of the item that are out of date. Without any, all of it is.
+    outdated: tuple[Value, ...]
+
+
+def ask(
+    judge: "Judge", index: Index, message: str, said: list[Statement], listed: list[tuple[Item, int]]
+) -> list[Verdict]:
+    """For each item and the place of its statement. One speaker's words are never asked about another's items."""
+    asked = {item.id: (item, n) for item, n in reversed(listed) if not _differ(said[n].speaker, speaker_of(item))}
+    pairs, shown = [], []
+    for item, n in asked.values():
+        near = _near(said, n)
+        start = said[near[0]].piece.start if near[0] or said[0].piece.start > SHOWN // 4 else 0
+        text = message[start : said[near[-1]].piece.end + 1]
+        who = referent(index, text)
+        pairs.append((f"{who.text} {text}" if who and who.id != item.id else text, item.text))
+        shown.append(near)
+    answers = zip(asked.values(), shown, pairs, judge.changes(pairs), strict=True)
+    return [Verdict(item, n, near, *_weighed(index, item, text, *it)) for (item, n), near, (text, _), it in answers]
+
+
+def _differ(one: frozenset[str], other: frozenset[str]) -> bool:
+    return bool(one and other) and one.isdisjoint(other)
+
+
+def _near(said: list[Statement], at: int) -> range:
+    first = last = at
+    for _ in range(3):
+        if first and said[last].piece.end - said[first - 1].piece.start <= SHOWN:
+            first -= 1
+        if last + 1 < len(said) and said[last + 1].piece.end - said[first].piece.start <= SHOWN:
+            last += 1
+    return range(first, last + 1)
+
+
+def _weighed(
+    index: Index, item: Item, text: str, answer: "Answer", words: dict[Span, float]
+) -> tuple[float, str, tuple[Value, ...]]:
+    old, new = read(item.text), read(text)
+    kind = max(("replaces", "finishes", "withdraws"), key=answer.__getitem__)
+    outdated = _outdated(item.text, words) if kind == "replaces" else ()
+    odds = math.log(max(1 - answer["stands"], 1e-6) / max(answer["stands"], 1e-6))
+    if index.age(item) < 2:
+        odds += _JUST_SAID
+    elif index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
+        odds += _FAR_OFF
+    fresh = [value for value in new.values if not says(old, value)]
+    if rivalled := tuple(it for it in outdated if any(_are_alike(it, value) for value in fresh)):
+        odds, outdated = odds + _RIVAL, (*rivalled, *(it for it in outdated if it.kind == "word"))
+    elif fresh and old.english and outdated and all(it.kind != "word" for it in outdated):
+        odds += _NO_RIVAL
+    return 1 / (1 + math.exp(-odds)), kind, outdated
+
+
+def _are_alike(one: Value, other: Value) -> bool:
+    """A bare number may be a time or a day: "make it 7"."""
+    kinds = {one.kind, other.kind}
+    bare = any(it.kind == "amount" and not it.unit for it in (one, other))
+    return len(kinds) == 1 or kinds == {"name", "literal"} or (bare and kinds <= {"amount", "time", "date"})
+
+
+def _outdated(text: str, words: dict[Span, float]) -> tuple[Value, ...]:
+    """A date, a sum or a name is struck whole or not at all."""
+    least = min(0.4, max(words.values(), default=0) * 0.7)
+    struck = [span for span, it in words.items() if it >= least]
+    values = [value for value in read(text).values if any(a < value.end and b > value.start for a, b in struck)]
+    rest = [(a, b) for a, b in struck if not any(a < value.end and b > value.start for value in values)]
+    return (*values, *_phrases(text, rest))
+
+
+def _phrases(text: str, words: list[Span]) -> Iterator[Value]:
+    runs: list[Span] = []
+    for start, end in words:
+        joins = runs and not text[runs[-1][1] : start].strip()
+        runs.append((runs.pop()[0] if joins else start, end))
+    for start, end in runs:
+        phrase = text[start:end].rstrip(".,;:!?。，")
+        if "→" not in phrase:
+            yield Value("word", " ".join(sorted(filter(is_telling, read(phrase).words))), start, start + len(phrase))
