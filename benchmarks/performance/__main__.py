@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import bulk
+import editing
 import first_token
 import prefix_share
 import reading
@@ -38,6 +39,7 @@ ROWS: dict[str, Callable[[Bench], list[Result]]] = {
     "prefix": prefix_share.compare,
     "scale": scale.compare,
     "read": reading.compare,
+    "edit": editing.compare,
     "shelf": shelf.compare,
     "bulk": bulk.compare,
 }

@@ -60,6 +60,7 @@ class Sizes(Struct, frozen=True, kw_only=True):
     events: int
     #: The least number of items on the long shelf.
     shelved: int
+    vocabulary: int
     process_runs: int
     bulk: tuple[int, int]
     bulk_runs: int
@@ -81,6 +82,7 @@ FULL = Sizes(
     engine_turns=100,
     events=100_000,
     shelved=100_000,
+    vocabulary=248_000,
     process_runs=15,
     bulk=(1000, 10_000),
     bulk_runs=3,
@@ -102,6 +104,7 @@ QUICK = Sizes(
     engine_turns=20,
     events=1000,
     shelved=1000,
+    vocabulary=1000,
     process_runs=2,
     bulk=(20, 200),
     bulk_runs=1,
