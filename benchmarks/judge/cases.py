@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from composed import Composer
 from msgspec import Struct
 
 from langquant.english.sentences import spans
@@ -30,10 +31,12 @@ def examples(writer: Writer) -> tuple[list[Example], list[Example]]:
     files = sorted((CASES / "judge").glob("*.jsonl"))
     cases = [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
     cases += [*_from_conversations(CASES / "training.jsonl"), *_unrelated(cases)]
-    sides: tuple[list[Example], list[Example]] = [], []
+    sides: tuple[list[dict], list[dict]] = [], []
     for case in cases:
-        sides[zlib.crc32(case["items"][0]["text"].encode()) % CHECKED == 0].extend(_examples(writer, case))
-    return sides
+        sides[zlib.crc32(case["items"][0]["text"].encode()) % CHECKED == 0].append(case)
+    sides[0].extend(Composer(sides[0], CASES / "judge" / "phrases.json").cases())
+    training, checked = ([it for case in side for it in _examples(writer, case)] for side in sides)
+    return training, checked
 
 
 def _examples(writer: Writer, case: dict) -> Iterator[Example]:

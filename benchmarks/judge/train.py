@@ -24,8 +24,8 @@ RANK, LORA_SCALE = 16, 2.0
 RATE, BATCH, WARM_UP = 6e-4, 16, 0.06
 #: The output layer starts from almost nothing, so it learns this many times as fast.
 HEAD_RATE = 5
-#: How often an epoch shows a case. The stock model knows nothing of kinds, and their cases are few.
-REPEATS = {"kind": 3}
+#: How often an epoch shows a case. The stock model knows nothing of these questions, and their cases are few.
+REPEATS = {"kind": 2, "offer": 2, "refusal": 2}
 #: Which of the stock model's outputs (contradiction, entailment, neutral) a label starts from.
 STARTS_AS = {
     "change": ((0, 0.4, 0.6), (1, 0, 0), (0.3, 0, 0), (0.3, 0, 0)),

@@ -113,7 +113,9 @@ def _announce(
         progress(job, 0, total)
 
     def fetch(place: int) -> Path:
-        return downloads.fetch(repo, names[place], lambda _, n, __: progress(job, sum(sizes[:place]) + n, total), commit)
+        return downloads.fetch(
+            repo, names[place], lambda _, n, __: progress(job, sum(sizes[:place]) + n, total), commit
+        )
 
     return lambda: [fetch(place) for place in range(len(names))]
 
