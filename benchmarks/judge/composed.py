@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 #: How many cases of each kind are tried.
-NEIGHBOURS, RESTATED, JOINED, FRAMED, PICKS = 1300, 900, 400, 900, 450
+NEIGHBOURS, RESTATED, JOINED, FRAMED, PICKS = 1300, 1800, 400, 900, 450
 #: A message up to this long can stand behind an opener as one statement.
 SHORT = 70
 

@@ -1,10 +1,13 @@
 """The real weights, with the adapter."""
 
+import hashlib
+
 import pytest
 
 from langquant import judge
 from langquant.english.sentences import spans
 from langquant.errors import ModelError
+from langquant.judge.model import ADAPTER
 from live import real_judge
 from scripted_judge import REAL_LOAD
 
@@ -12,6 +15,10 @@ PAIRS = [
     ("we've moved the party to the 9th", "The party is on 2 August."),
     ("My sister, who has just come back from a year in Peru, is bringing the cake.", "The party is on 2 August."),
 ]
+
+
+def test_the_version_stands_for_one_adapter():
+    assert (judge.VERSION, hashlib.sha256(ADAPTER.read_bytes()).hexdigest()[:16]) == ("1", "@HASH@")
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not weights"])

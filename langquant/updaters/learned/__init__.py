@@ -25,6 +25,6 @@ class Learned:
         said = statements.read(asked, index, exchange.user)
         found = Findings([it.candidate for it in said], answers.answered(asked, index, exchange.user), {}, [], [], [])
         changes.add(asked, index, exchange.user, said, found)
-        found.lapsed.extend(changes.finished(asked, index, exchange.assistant))
+        found.finished.extend(changes.finished(asked, index, exchange.assistant))
         kept, drops = assemble(index, exchange, found)
         return Proposal((*(it.keep for it in kept if it.kept), *drops))

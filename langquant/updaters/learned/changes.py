@@ -1,16 +1,18 @@
 """What a message replaces, finishes, withdraws or asks to have forgotten, as the judge sees it."""
 
 import itertools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from langquant.english import acts, sentences
 from langquant.english.grammar import read
+from langquant.english.values import Value
 from langquant.english.words import content
 from langquant.proposal import Drop
 from langquant.state import GUARDED_FIELDS, Item
 from langquant.updaters.learned import shortlist
 from langquant.updaters.learned.statements import Statement
-from langquant.updaters.learned.verdicts import SHOWN, Verdict, ask
+from langquant.updaters.learned.verdicts import SHOWN, Verdict, are_alike, ask
 from langquant.updaters.rules import acceptance, cues
 from langquant.updaters.rules.assemble import Findings
 from langquant.updaters.rules.index import Candidate, Index, says
@@ -21,8 +23,8 @@ if TYPE_CHECKING:
     from langquant.judge.model import Judge
 
 #: The probability of a change at which an item is changed, and at which it is if `rules` finds the same.
-_CHANGED, _AGREED = 0.6, 0.2
-#: From here up to `_CHANGED`, the item is left whole and goes to the shelf.
+_CHANGED, _AGREED = 0.7, 0.2
+#: From here up to `_CHANGED`, the item is left whole, and the statement is joined to it.
 _UNSURE = 0.45
 #: Of a longer message, so many statements are read for changes: half from each end.
 _MOST_STATEMENTS = 24
@@ -45,12 +47,13 @@ def add(judge: "Judge", index: Index, message: str, said: list[Statement], found
             verdicts = _forget(index, said, n, verdicts, found)
     for verdict in sorted(verdicts, key=lambda it: -it.change):
         item, agreed = verdict.item, verdict.item.id in cued
-        if verdict.change >= (_AGREED if agreed else _CHANGED):
-            revision, n = cued[item.id] if agreed and verdict.change < _CHANGED else _revision(verdict, said, places)
-            if _may_revise(said[n], verdict):
-                found.revised.setdefault(n, []).append(revision)
-        elif verdict.change >= _UNSURE and index.state.settings.recall_room and item.field == "facts":
-            found.lapsed.extend([Drop(item.id, shelve=True)] * (not item.pinned))
+        sure = verdict.change >= (_AGREED if agreed else _CHANGED)
+        if not sure and (verdict.change < _UNSURE or item.pinned or item.expires is not None):
+            continue
+        revision, n = cued[item.id] if agreed and verdict.change < _CHANGED else _revision(verdict, said, places)
+        likelier = found.revised.get(n, [])
+        if _may_revise(said[n], verdict) and not (_is_outbid(revision, likelier, said[n]) if sure else likelier):
+            found.revised[n] = [*likelier, revision if sure else Revision(item, doubted=True)]
     for revision, n in cued.values():
         if not shortlist.may_change(revision.item) and not said[n].is_("one-off"):
             found.revised.setdefault(n, []).append(revision)
@@ -103,9 +106,25 @@ def _revision(verdict: Verdict, said: list[Statement], places: list[int]) -> tup
     return Revision(verdict.item, outdated), max(near, key=claim)
 
 
+def _is_outbid(revision: Revision, likelier: list[Revision], said: Statement) -> bool:
+    """One new value takes the place of one old value, though several items may have one of its kind."""
+    old = read(revision.item.text)
+
+    def alike(values: Iterable[Value]) -> list[Value]:
+        return [it for it in values if any(are_alike(it, own) for own in _main(revision.outdated))]
+
+    rivals = [it for it in likelier if alike(_main(it.outdated)) and not any(says(old, v) for v in _main(it.outdated))]
+    return len(rivals) >= max(1, len(alike(read(said.piece.text).values)))
+
+
+def _main(values: tuple[Value, ...]) -> list[Value]:
+    """Plain words count only where nothing more exact is struck."""
+    return [it for it in values if it.kind != "word"] or list(values)
+
+
 def _may_revise(said: Statement, verdict: Verdict) -> bool:
     """A rule outlasts a request that is for one reply, and what is settled is not finished like a task."""
-    if verdict.item.field in ("constraints", "style") and said.is_("one-off", 0.85):
+    if verdict.item.field in ("constraints", "style") and said.is_("one-off", 0.5):
         return False
     return not (verdict.item.field in GUARDED_FIELDS and verdict.kind == "finishes")
 

@@ -29,6 +29,8 @@ _FIELDS = {
 }
 #: The probability that a kind needs, and what it needs if the English cue words point the same way.
 SURE, _AGREED = 0.6, 0.25
+#: Cue words count for nothing in what is this likely to be borrowed, or meant for one reply.
+_PASSING = 0.5
 #: Small talk is passed over only if the judge is this sure, and even then it reaches the shelf if it says anything.
 _MERE_TALK = 0.85
 #: A request that has this share of a rule's words makes an exception to it.
@@ -82,10 +84,11 @@ def _field(index: Index, piece: Piece, kind: "Answer") -> str:
     cued = fields.field_of(piece.text, grammar.read(piece.text), index.state.turn)
     if cued == "style" and kind["rule"] + kind["role"] >= _AGREED:
         return cued
+    passing = max(kind["not-own"], kind["one-off"]) >= _PASSING
     for name, field in _FIELDS.items():
-        if kind[name] >= (_AGREED if cued == field else SURE):
+        if kind[name] >= (_AGREED if cued == field and not passing else SURE):
             return cued if (field, cued) == ("open_threads", "uncertainties") else field
-    if cued == "uncertainties" and kind["not-own"] + kind["one-off"] < SURE:
+    if cued == "uncertainties" and not passing:
         return cued
     # Torn between a rule and a decision, the judge is still sure that something is settled.
     settled = max(("rule", "decision"), key=kind.__getitem__)

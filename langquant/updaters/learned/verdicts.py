@@ -83,14 +83,14 @@ def _weighed(
     elif index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
         odds += _FAR_OFF
     fresh = [value for value in new.values if not says(old, value)]
-    if rivalled := tuple(it for it in outdated if any(_are_alike(it, value) for value in fresh)):
+    if rivalled := tuple(it for it in outdated if any(are_alike(it, value) for value in fresh)):
         odds, outdated = odds + _RIVAL, (*rivalled, *(it for it in outdated if it.kind == "word"))
     elif fresh and old.english and outdated and all(it.kind != "word" for it in outdated):
         odds += _NO_RIVAL
     return 1 / (1 + math.exp(-odds)), kind, outdated
 
 
-def _are_alike(one: Value, other: Value) -> bool:
+def are_alike(one: Value, other: Value) -> bool:
     """A bare number may be a time or a day: "make it 7"."""
     kinds = {one.kind, other.kind}
     bare = any(it.kind == "amount" and not it.unit for it in (one, other))

@@ -38,8 +38,8 @@ class Findings(Struct, frozen=True):
     forgotten: list[Drop]
     #: What it says and asks not to have remembered.
     withheld: list[str]
-    #: What goes unless a statement takes its place: items that may be outdated, and tasks that the reply did.
-    lapsed: list[Drop]
+    #: The tasks that the reply did. They go, unless a statement takes their place.
+    finished: list[Drop]
 
 
 def assemble(index: Index, exchange: Exchange, found: Findings) -> tuple[list[Candidate], list[Drop]]:
@@ -62,7 +62,7 @@ def assemble(index: Index, exchange: Exchange, found: Findings) -> tuple[list[Ca
     else:
         stated = _with_question(index, _with_referent(index, stated, taken), replied, exchange.user)
     taken |= {each.keep.amends for each in stated if each.keep.amends}
-    drops += (*found.forgotten, *(drop for drop in found.lapsed if drop.id not in taken))
+    drops += (*found.forgotten, *(drop for drop in found.finished if drop.id not in taken))
     return [*(Candidate(keep, True) for keep in accepted), *stated, *replied], drops
 
 
@@ -89,7 +89,7 @@ def _superseding(index: Index, keep: Keep, found: list[Revision], taken: set[int
     `taken` are the items that an earlier statement of the message has changed. It gains those of this one.
     """
     found = [each for each in found if each.item.id not in taken]
-    echoes = [echo for each in found for echo in strike.echoes(index, each, read(keep.text))]
+    echoes = [echo for each in found if not each.doubted for echo in strike.echoes(index, each, read(keep.text))]
     gone, parts = [], []
     for each in (*found, *echoes):
         if (old := each.item).id in taken:

@@ -41,12 +41,19 @@ def test_only_the_outdated_words_go_and_the_reply_that_repeats_them(script):
     assert session.state.facts == ["We rent a flat in Graz for … euros. → landlord wants 950 from spring"]
 
 
-@pytest.mark.parametrize(("recall", "in_state"), [(0, True), (300, False)])
-def test_an_unsure_judge_keeps_both_and_the_older_goes_to_the_shelf_if_there_is_one(script, recall, in_state):
-    script(change={FLAT: ("withdraws", 0.4, "")})
-    session = told(FLAT, "landlord wants 950 from spring", recall=recall)
-    assert (FLAT in session.state.facts) == in_state
-    assert FLAT in session.preview("What do we pay for the flat in Graz?")
+def test_an_unsure_judge_loses_no_word_and_marks_only_the_likeliest_item(script):
+    garage = "The garage is 80 euros."
+    script(change={FLAT: ("withdraws", 0.45, ""), garage: ("withdraws", 0.4, "")})
+    facts = told(f"{FLAT} {garage}", "landlord wants 950 euros from spring").state.facts
+    assert facts == [garage, f"{FLAT[:-1]} → landlord wants 950 euros from spring"]
+
+
+@pytest.mark.parametrize(("message", "stays"), [("landlord wants 950 euros", True), ("now 950 euros and 95 euros", False)])
+def test_one_new_value_replaces_one_old_value(script, message, stays):
+    garage = "The garage is 80 euros."
+    script(change={FLAT: ("replaces", 0.99, "900"), garage: ("replaces", 0.9, "80")})
+    shown = told(f"{FLAT} {garage}", message).preview("")
+    assert ("900" in shown, garage in shown) == (False, stays)
 
 
 def test_the_judge_overrules_the_cue_words(script):

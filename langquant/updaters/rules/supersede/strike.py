@@ -28,11 +28,15 @@ class Revision(Struct, frozen=True):
 
     item: Item
     outdated: tuple[Value, ...] = ()
+    #: It only may be. It stays whole, and the newer words are joined to it.
+    doubted: bool = False
 
 
 def remnant(revision: Revision, said: str) -> str:
     """The item with a gap for each outdated value, if it still tells something that the correction `said` does not."""
     text, new = revision.item.text, read(said)
+    if revision.doubted:
+        return text.rstrip(".。")
     struck = {at for value in revision.outdated for at in range(value.start, value.end)}
     rest = re.sub(r"\0[\0\s]*(?<=\0)", GAP, "".join("\0" if at in struck else it for at, it in enumerate(text)))
     # "I moved to Ghent" says all that "I live in …" does. A bare "Ghent now" needs the verb.
