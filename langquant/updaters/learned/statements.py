@@ -34,7 +34,7 @@ _PASSING = 0.5
 #: Small talk is passed over only if the judge is this sure, and even then it reaches the shelf if it says anything.
 _MERE_TALK = 0.85
 #: A request that has this share of a rule's words makes an exception to it.
-_EXCEPTS = 0.5
+_EXCEPTS = 0.3
 #: What may be a speaker's name at the head of a line, and the most characters in which someone says who they are.
 _OPENER, _INTRODUCTION = re.compile(r"^\[?[^\W\d_][\w .'’()-]{0,30}(?:\]:?|[:：])(?=[ \t]*[^\s/])", re.MULTILINE), 40
 
