@@ -105,7 +105,8 @@ class Editor:
         return self._edit("unpin", lambda draft: edits.unpin(draft, item_id), item_id)
 
     def restore(self, item_id: int) -> Version | None:
-        with self._at_head():
+        self.timeline.sync()
+        with self._at_head() if self.timeline.started else contextlib.nullcontext():
             if not (past := lineage(self.timeline, _checked_id(item_id))):
                 raise LangQuantError(f"This branch never had an item {item_id}.", "`search` and `blame` give the ids.")
             event = edits.restore(self.state, *past, self.counter)

@@ -58,7 +58,7 @@ class Call:
 
     @property
     def system(self):
-        return self.body["messages"][0]["content"] if "messages" in self.body else self.body.get("system", "")
+        return self.body["messages"][0].get("content", "") if "messages" in self.body else self.body.get("system", "")
 
     @property
     def prompt(self):

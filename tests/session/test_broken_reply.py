@@ -53,7 +53,7 @@ def test_observing_is_going_on(session):
 @pytest.mark.parametrize(
     ("step", "facts"),
     [
-        (lambda session, cli: session.undo(), []),
+        (lambda session, cli: session.checkout(0), []),
         (lambda session, cli: cli("ask", "-c", "+Elsewhere"), ["Tea", "Elsewhere"]),
         (lambda session, cli: session.erase(session="s"), []),
     ],

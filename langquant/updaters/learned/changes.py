@@ -11,7 +11,7 @@ from langquant.english.words import content
 from langquant.proposal import Drop
 from langquant.state import GUARDED_FIELDS, Item
 from langquant.updaters.learned import shortlist
-from langquant.updaters.learned.statements import Statement
+from langquant.updaters.learned.statements import SURE, Statement
 from langquant.updaters.learned.verdicts import SHOWN, Verdict, are_alike, ask
 from langquant.updaters.rules import acceptance, cues
 from langquant.updaters.rules.assemble import Findings
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from langquant.judge.model import Judge
 
 #: The probability of a change at which an item is changed, and at which it is if `rules` finds the same.
-_CHANGED, _AGREED = 0.7, 0.2
+_CHANGED, _AGREED = 0.85, 0.2
 #: From here up to `_CHANGED`, the item is left whole, and the statement is joined to it.
-_UNSURE = 0.45
+_UNSURE = 0.35
+#: What is forgotten is never recalled, so without a cue word the judge must be this sure of the request.
+_FORGETS = 0.9
 #: Of a longer message, so many statements are read for changes: half from each end.
 _MOST_STATEMENTS = 24
 #: So many more items are asked about because they repeat a value that has just changed.
@@ -50,10 +52,12 @@ def add(judge: "Judge", index: Index, message: str, said: list[Statement], found
         sure = verdict.change >= (_AGREED if agreed else _CHANGED)
         if not sure and (verdict.change < _UNSURE or item.pinned or item.expires is not None):
             continue
-        revision, n = cued[item.id] if agreed and verdict.change < _CHANGED else _revision(verdict, said, places)
-        likelier = found.revised.get(n, [])
-        if _may_revise(said[n], verdict) and not (_is_outbid(revision, likelier, said[n]) if sure else likelier):
-            found.revised[n] = [*likelier, revision if sure else Revision(item, doubted=True)]
+        by_cue = agreed and verdict.change < _CHANGED
+        revision, n = cued[item.id] if by_cue else _revision(judge, verdict, said, places)
+        likelier = [it for at in verdict.shown for it in found.revised.get(at, ())]
+        nearby = " ".join(said[at].piece.text for at in verdict.shown)
+        if _may_revise(said[n], verdict) and not (_is_outbid(revision, likelier, nearby) if sure else likelier):
+            found.revised.setdefault(n, []).append(revision if sure else Revision(item, doubted=True))
     for revision, n in cued.values():
         if not shortlist.may_change(revision.item) and not said[n].is_("one-off"):
             found.revised.setdefault(n, []).append(revision)
@@ -65,7 +69,7 @@ def finished(judge: "Judge", index: Index, reply: str) -> list[Drop]:
     tasks = (item for item, _ in index.entries() if item.field == "subgoals" and not item.pinned)
     named = [item for item in tasks if len(content(item.text) & content(report)) > 1][:_MOST_REPEATS]
     answers = judge.changes([(report, item.text) for item in named])
-    return [Drop(item.id) for item, (it, _) in zip(named, answers, strict=True) if it["finishes"] >= _CHANGED]
+    return [Drop(item.id) for item, (it, _) in zip(named, answers, strict=True) if it["finishes"] >= SURE]
 
 
 def _may_change_something(said: Statement) -> bool:
@@ -73,7 +77,7 @@ def _may_change_something(said: Statement) -> bool:
 
 
 def _forgets(said: Statement) -> bool:
-    return said.is_("forget", _AGREED if acts.asks_to_forget(said.piece.text) else _CHANGED)
+    return said.is_("forget", _AGREED if acts.asks_to_forget(said.piece.text) else _FORGETS)
 
 
 def _cued(index: Index, message: str, said: Statement) -> list[Revision]:
@@ -91,22 +95,22 @@ def _repeats(index: Index, verdicts: list[Verdict]) -> list[tuple[Item, int]]:
     ]
 
 
-def _revision(verdict: Verdict, said: list[Statement], places: list[int]) -> tuple[Revision, int]:
-    """With the statement that takes the item's place: the one with a new value of the old one's kind, if any has."""
+def _revision(judge: "Judge", verdict: Verdict, said: list[Statement], places: list[int]) -> tuple[Revision, int]:
+    """With the statement that takes the item's place. Of several, the judge is shown each alone."""
     outdated, old = verdict.outdated, read(verdict.item.text)
-    kinds = {value.kind for value in outdated}
     near = [n for n in verdict.shown if n in places]
-    likeness = shortlist.likeness([verdict.item.text], [said[n].piece.text for n in near])[0]
+    alone = judge.changes([(said[n].piece.text, verdict.item.text) for n in near if len(near) > 1])
+    change = {n: 1 - answer["stands"] for n, (answer, _) in zip(near, alone, strict=False)}
 
     def claim(n: int) -> float:
         new = read(said[n].piece.text)
-        rival = any(value.kind in kinds and not says(old, value) for value in new.values)
-        return float(likeness[near.index(n)]) + rival - (not said[n].candidate.kept) - (new.terms <= old.terms) / 2
+        rival = any(are_alike(it, own) and not says(old, it) for it in new.values for own in outdated)
+        return change.get(n, 0) + rival / 2 - (not said[n].candidate.kept) - (new.terms <= old.terms) / 2
 
     return Revision(verdict.item, outdated), max(near, key=claim)
 
 
-def _is_outbid(revision: Revision, likelier: list[Revision], said: Statement) -> bool:
+def _is_outbid(revision: Revision, likelier: list[Revision], said: str) -> bool:
     """One new value takes the place of one old value, though several items may have one of its kind."""
     old = read(revision.item.text)
 
@@ -114,7 +118,7 @@ def _is_outbid(revision: Revision, likelier: list[Revision], said: Statement) ->
         return [it for it in values if any(are_alike(it, own) for own in _main(revision.outdated))]
 
     rivals = [it for it in likelier if alike(_main(it.outdated)) and not any(says(old, v) for v in _main(it.outdated))]
-    return len(rivals) >= max(1, len(alike(read(said.piece.text).values)))
+    return len(rivals) >= max(1, len(alike(read(said).values)))
 
 
 def _main(values: tuple[Value, ...]) -> list[Value]:
@@ -138,7 +142,7 @@ def _forget(index: Index, said: list[Statement], at: int, verdicts: list[Verdict
         drops = acceptance.forgotten(index, close, piece.span)
     found.forgotten.extend(drops)
     found.stated[at] = Candidate(said[at].candidate.keep, False)
-    if not drops and (acts.asks_to_forget(piece.text) or said[at].is_("forget", 0.9)):
+    if not drops and (asks or acts.asks_to_forget(piece.text)):
         found.withheld.extend(acceptance.withhold(found.stated, at))
     gone = {drop.id for drop in drops}
     return [it for it in verdicts if it.item.id not in gone and it.at != at]

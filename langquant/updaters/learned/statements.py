@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from langquant.english import grammar, sentences
 from langquant.english.sentences import Piece
 from langquant.english.words import content, share
-from langquant.state import Item, Span
+from langquant.state import HEADER_FIELDS, Item, Span
 from langquant.updaters.rules import fields
 from langquant.updaters.rules.assemble import within_capacity
 from langquant.updaters.rules.extract import message
@@ -29,6 +29,8 @@ _FIELDS = {
 }
 #: The probability that a kind needs, and what it needs if the English cue words point the same way.
 SURE, _AGREED = 0.6, 0.25
+#: What a role or a goal needs, since it takes the place of the one before.
+_HEADS = 0.85
 #: Cue words count for nothing in what is this likely to be borrowed, or meant for one reply.
 _PASSING = 0.5
 #: Small talk is passed over only if the judge is this sure, and even then it reaches the shelf if it says anything.
@@ -86,7 +88,7 @@ def _field(index: Index, piece: Piece, kind: "Answer") -> str:
         return cued
     passing = max(kind["not-own"], kind["one-off"]) >= _PASSING
     for name, field in _FIELDS.items():
-        if kind[name] >= (_AGREED if cued == field and not passing else SURE):
+        if kind[name] >= (_AGREED if cued == field and not passing else _HEADS if field in HEADER_FIELDS else SURE):
             return cued if (field, cued) == ("open_threads", "uncertainties") else field
     if cued == "uncertainties" and not passing:
         return cued

@@ -26,6 +26,8 @@ SHOWN = 260
 _JUST_SAID, _FAR_OFF = 0.5, -1.5
 #: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.
 _RIVAL, _NO_RIVAL = 0.7, -1.5
+#: The probability at which a word is struck, and the share of the likeliest phrase's that any other needs.
+_STRUCK, _ALSO_STRUCK = 0.4, 0.8
 
 
 class Verdict(Struct, frozen=True):
@@ -76,18 +78,19 @@ def _weighed(
 ) -> tuple[float, str, tuple[Value, ...]]:
     old, new = read(item.text), read(text)
     kind = max(("replaces", "finishes", "withdraws"), key=answer.__getitem__)
-    outdated = _outdated(item.text, words) if kind == "replaces" else ()
+    struck = _outdated(item.text, words) if kind == "replaces" else []
     odds = math.log(max(1 - answer["stands"], 1e-6) / max(answer["stands"], 1e-6))
     if index.age(item) < 2:
         odds += _JUST_SAID
     elif index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
         odds += _FAR_OFF
     fresh = [value for value in new.values if not says(old, value)]
-    if rivalled := tuple(it for it in outdated if any(are_alike(it, value) for value in fresh)):
-        odds, outdated = odds + _RIVAL, (*rivalled, *(it for it in outdated if it.kind == "word"))
-    elif fresh and old.english and outdated and all(it.kind != "word" for it in outdated):
+    if rivalled := [it for it in struck if any(are_alike(it, value) for value in fresh)]:
+        # Each new value takes the place of one old one.
+        odds, struck = odds + _RIVAL, rivalled[: sum(any(are_alike(it, own) for own in rivalled) for it in fresh)]
+    elif fresh and old.english and struck and all(it.kind != "word" for it in struck):
         odds += _NO_RIVAL
-    return 1 / (1 + math.exp(-odds)), kind, outdated
+    return 1 / (1 + math.exp(-odds)), kind, tuple(struck)
 
 
 def are_alike(one: Value, other: Value) -> bool:
@@ -97,13 +100,18 @@ def are_alike(one: Value, other: Value) -> bool:
     return len(kinds) == 1 or kinds == {"name", "literal"} or (bare and kinds <= {"amount", "time", "date"})
 
 
-def _outdated(text: str, words: dict[Span, float]) -> tuple[Value, ...]:
-    """A date, a sum or a name is struck whole or not at all."""
-    least = min(0.4, max(words.values(), default=0) * 0.7)
+def _outdated(text: str, words: dict[Span, float]) -> list[Value]:
+    """The likeliest first. A date, a sum or a name is struck whole or not at all."""
+
+    def likelihood(value: Value) -> float:
+        return max(it for (a, b), it in words.items() if a < value.end and b > value.start)
+
+    least = min(_STRUCK, max(words.values(), default=0) * 0.7)
     struck = [span for span, it in words.items() if it >= least]
     values = [value for value in read(text).values if any(a < value.end and b > value.start for a, b in struck)]
     rest = [(a, b) for a, b in struck if not any(a < value.end and b > value.start for value in values)]
-    return (*values, *_phrases(text, rest))
+    found = sorted((*values, *(it for it in _phrases(text, rest) if it.key)), key=likelihood, reverse=True)
+    return [it for it in found if likelihood(it) >= likelihood(found[0]) * _ALSO_STRUCK]
 
 
 def _phrases(text: str, words: list[Span]) -> Iterator[Value]:

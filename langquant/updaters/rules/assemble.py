@@ -110,7 +110,7 @@ def _superseding(index: Index, keep: Keep, found: list[Revision], taken: set[int
     keep = replace(keep, field=field, value=value, replaces=tuple(gone), lifetime=None)
     if parts and (first := parts[0]).speaker == "user":
         text, value = f"{first.text}{strike.THEN}{keep.text}", round(value + first.value / 2, 2)
-        field = first.field if first.field in GUARDED_FIELDS or field == "facts" else field
+        field = first.field if first.field in GUARDED_FIELDS or field == "facts" or found[0].doubted else field
         return replace(keep, field=field, text=text, value=value, amends=first.amends), parts[1:]
     return keep, parts
 

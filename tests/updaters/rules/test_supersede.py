@@ -80,14 +80,23 @@ def test_a_changed_decision_or_rule_takes_the_place_of_the_old(before, after, ne
         ("Start all table names with 't_'.", "End all table names with '_v'."),
         ("Start all table names with 't_'.", "Start all table column names with 'c_'."),
         ("Always add the '@timed' marker to tests.", "Always add the '@slow' marker to tests."),
-        ("Ines lives in Braga and works as a welder.", "Ines now lives in Vigo."),
-        ("The gala is on 3 May in Turin.", "The gala is on 9 May."),
         ("The launch is on 3 May.", "Is the launch on 9 May?"),
         ("Zimmer 101 ist heute frei.", "Zimmer 102 ist heute frei."),
     ],
 )
 def test_a_neighbour_survives(first, second):
     assert first in lasting(talk(first, second))
+
+
+@pytest.mark.parametrize(
+    ("first", "old", "second"),
+    [
+        ("Ines lives in Braga and works as a welder.", "Braga", "Ines now lives in Vigo."),
+        ("The gala is on 3 May in Turin.", "3 May", "The gala is on 9 May."),
+    ],
+)
+def test_what_a_correction_does_not_touch_survives(first, old, second):
+    assert lasting(talk(first, second)) == [f"{first.replace(old, '…')} → {second}"]
 
 
 def test_a_correction_in_the_same_message_wins():
