@@ -4,7 +4,7 @@ An edit is worked out and committed while the store is held, so it lands on the 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, replace
@@ -106,7 +106,7 @@ class Editor:
 
     def restore(self, item_id: int) -> Version | None:
         self.timeline.sync()
-        with self._at_head() if self.timeline.started else contextlib.nullcontext():
+        with self._at_head() if self.timeline.started else nullcontext():
             if not (past := lineage(self.timeline, _checked_id(item_id))):
                 raise LangQuantError(f"This branch never had an item {item_id}.", "`search` and `blame` give the ids.")
             event = edits.restore(self.state, *past, self.counter)

@@ -63,5 +63,5 @@ def _is_lone_offer(item: Item) -> bool:
     if offers.has_entries(item.text) or " or " in item.text or item.field not in ("open_threads", "facts"):
         return False
     if read(item.text).english:
-        return item.field == "open_threads" and offers.is_offer(item.text)
+        return item.field == "open_threads" and (offers.is_offer(item.text) or bool(read(item.text).values))
     return acts.is_question(item.text)

@@ -17,7 +17,7 @@ from langquant.updaters.rules import acceptance, cues
 from langquant.updaters.rules.assemble import Findings
 from langquant.updaters.rules.index import Candidate, Index, says
 from langquant.updaters.rules.supersede import find
-from langquant.updaters.rules.supersede.strike import Revision
+from langquant.updaters.rules.supersede.strike import THEN, Revision
 
 if TYPE_CHECKING:
     from langquant.judge.model import Judge
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 #: The probability of a change at which an item is changed, and at which it is if `rules` finds the same.
 _CHANGED, _AGREED = 0.85, 0.2
 #: From here up to `_CHANGED`, the item is left whole, and the statement is joined to it.
-_UNSURE = 0.35
+_UNSURE = 0.5
 #: What is forgotten is never recalled, so without a cue word the judge must be this sure of the request.
 _FORGETS = 0.9
 #: Of a longer message, so many statements are read for changes: half from each end.
@@ -50,7 +50,7 @@ def add(judge: "Judge", index: Index, message: str, said: list[Statement], found
     for verdict in sorted(verdicts, key=lambda it: -it.change):
         item, agreed = verdict.item, verdict.item.id in cued
         sure = verdict.change >= (_AGREED if agreed else _CHANGED)
-        if not sure and (verdict.change < _UNSURE or item.pinned or item.expires is not None):
+        if not sure and not _is_doubted(verdict):
             continue
         by_cue = agreed and verdict.change < _CHANGED
         revision, n = cued[item.id] if by_cue else _revision(judge, verdict, said, places)
@@ -110,6 +110,12 @@ def _revision(judge: "Judge", verdict: Verdict, said: list[Statement], places: l
     return Revision(verdict.item, outdated), max(near, key=claim)
 
 
+def _is_doubted(verdict: Verdict) -> bool:
+    item = verdict.item
+    plain = not item.pinned and item.expires is None and THEN not in item.text
+    return plain and verdict.change >= _UNSURE and bool(verdict.outdated)
+
+
 def _is_outbid(revision: Revision, likelier: list[Revision], said: str) -> bool:
     """One new value takes the place of one old value, though several items may have one of its kind."""
     old = read(revision.item.text)
@@ -129,6 +135,8 @@ def _main(values: tuple[Value, ...]) -> list[Value]:
 def _may_revise(said: Statement, verdict: Verdict) -> bool:
     """A rule outlasts a request that is for one reply, and what is settled is not finished like a task."""
     if verdict.item.field in ("constraints", "style") and said.is_("one-off", 0.5):
+        return False
+    if verdict.kind == "replaces" and not said.candidate.kept:
         return False
     return not (verdict.item.field in GUARDED_FIELDS and verdict.kind == "finishes")
 

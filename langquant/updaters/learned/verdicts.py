@@ -10,7 +10,7 @@ from langquant.english.grammar import read
 from langquant.english.values import Value
 from langquant.state import Item, Span
 from langquant.updaters.learned.statements import Statement, speaker_of
-from langquant.updaters.rules import compare
+from langquant.updaters.rules import compare, cues
 from langquant.updaters.rules.assemble import referent
 from langquant.updaters.rules.index import Index, says
 from langquant.updaters.rules.supersede.strike import REACH
@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 
 #: The judge is shown a statement with its neighbours, up to about this many characters.
 SHOWN = 260
-#: The judge sees two texts, and not how far apart they were said. These are added to its log odds of a change: if the
-#: item is of the last two turns, and if it is old and shares no word with the message.
-_JUST_SAID, _FAR_OFF = 0.5, -1.5
+#: The judge sees two texts, and not how far apart they were said. This is added to its log odds of a change if the
+#: item is old and shares no word with the message.
+_FAR_OFF = -1.5
+#: A message that says it corrects something means what was said last. This is added, and fades with each turn.
+_CORRECTS, _FADING = 2.5, 0.8
 #: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.
 _RIVAL, _NO_RIVAL = 0.7, -1.5
 #: The probability at which a word is struck, and the share of the likeliest phrase's that any other needs.
@@ -80,9 +82,9 @@ def _weighed(
     kind = max(("replaces", "finishes", "withdraws"), key=answer.__getitem__)
     struck = _outdated(item.text, words) if kind == "replaces" else []
     odds = math.log(max(1 - answer["stands"], 1e-6) / max(answer["stands"], 1e-6))
-    if index.age(item) < 2:
-        odds += _JUST_SAID
-    elif index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
+    if cues.corrects(text) and struck:
+        odds += _CORRECTS * _FADING ** index.age(item)
+    if index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
         odds += _FAR_OFF
     fresh = [value for value in new.values if not says(old, value)]
     if rivalled := [it for it in struck if any(are_alike(it, value) for value in fresh)]:

@@ -108,7 +108,8 @@ def _superseding(index: Index, keep: Keep, found: list[Revision], taken: set[int
     corrects = any(each.outdated for each in own)
     value = max([round(keep.value * (_CORRECTED if corrects else 1), 2), *(each.item.value for each in own)])
     keep = replace(keep, field=field, value=value, replaces=tuple(gone), lifetime=None)
-    if parts and (first := parts[0]).speaker == "user":
+    # Corrections are not chained: a long item would seem to be about everything.
+    if parts and (first := parts[0]).speaker == "user" and strike.THEN not in first.text:
         text, value = f"{first.text}{strike.THEN}{keep.text}", round(value + first.value / 2, 2)
         field = first.field if first.field in GUARDED_FIELDS or field == "facts" or found[0].doubted else field
         return replace(keep, field=field, text=text, value=value, amends=first.amends), parts[1:]
