@@ -48,7 +48,9 @@ def test_an_unsure_judge_loses_no_word_and_marks_only_the_likeliest_item(script)
     assert facts == [garage, f"{FLAT[:-1]} → landlord wants 950 euros from spring"]
 
 
-@pytest.mark.parametrize(("message", "stays"), [("landlord wants 950 euros", True), ("now 950 euros and 95 euros", False)])
+@pytest.mark.parametrize(
+    ("message", "stays"), [("landlord wants 950 euros", True), ("now 950 euros and 95 euros", False)]
+)
 def test_one_new_value_replaces_one_old_value(script, message, stays):
     garage = "The garage is 80 euros."
     script(change={FLAT: ("replaces", 0.99, "900"), garage: ("replaces", 0.9, "80")})
