@@ -4,7 +4,7 @@ An edit is worked out and committed while the store is held, so it lands on the 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict, replace
@@ -105,10 +105,13 @@ class Editor:
         return self._edit("unpin", lambda draft: edits.unpin(draft, item_id), item_id)
 
     def restore(self, item_id: int) -> Version | None:
+        missing = LangQuantError(f"This branch never had an item {item_id}.", "`search` and `blame` give the ids.")
         self.timeline.sync()
-        with self._at_head() if self.timeline.started else nullcontext():
+        if not self.timeline.started:
+            raise missing
+        with self._at_head():
             if not (past := lineage(self.timeline, _checked_id(item_id))):
-                raise LangQuantError(f"This branch never had an item {item_id}.", "`search` and `blame` give the ids.")
+                raise missing
             event = edits.restore(self.state, *past, self.counter)
             return self.commit("restore", event) if event else None
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from langquant.english.grammar import read
+from langquant.english.sentences import spans
 from langquant.english.values import Value
 from langquant.state import Item, Span
 from langquant.updaters.learned.statements import Statement, speaker_of
 from langquant.updaters.rules import compare, cues
 from langquant.updaters.rules.assemble import referent
 from langquant.updaters.rules.index import Index, says
-from langquant.updaters.rules.supersede.strike import REACH
+from langquant.updaters.rules.supersede.strike import REACH, THEN
 from langquant.updaters.rules.worth import is_telling
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ _FAR_OFF = -1.5
 _CORRECTS, _FADING = 2.5, 0.8
 #: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.
 _RIVAL, _NO_RIVAL = 0.7, -1.5
+#: Above these log odds, a rule is tested with each of so many new values. The result moves them by up to this much.
+_ASKED_AGAIN, _MOST_VALUES, _SAME_RULE = -3, 3, 5
 #: The probability at which a word is struck, and the share of the likeliest phrase's that any other needs.
 _STRUCK, _ALSO_STRUCK = 0.4, 0.8
 
@@ -58,7 +61,9 @@ def ask(
         pairs.append((f"{who.text} {text}" if who and who.id != item.id else text, item.text))
         shown.append(near)
     answers = zip(asked.values(), shown, pairs, judge.changes(pairs), strict=True)
-    return [Verdict(item, n, near, *_weighed(index, item, text, *it)) for (item, n), near, (text, _), it in answers]
+    return [
+        Verdict(item, n, near, *_weighed(judge, index, item, text, *it)) for (item, n), near, (text, _), it in answers
+    ]
 
 
 def _differ(one: frozenset[str], other: frozenset[str]) -> bool:
@@ -76,7 +81,7 @@ def _near(said: list[Statement], at: int) -> range:
 
 
 def _weighed(
-    index: Index, item: Item, text: str, answer: "Answer", words: dict[Span, float]
+    judge: "Judge", index: Index, item: Item, text: str, answer: "Answer", words: dict[Span, float]
 ) -> tuple[float, str, tuple[Value, ...]]:
     old, new = read(item.text), read(text)
     kind = max(("replaces", "finishes", "withdraws"), key=answer.__getitem__)
@@ -90,9 +95,30 @@ def _weighed(
     if rivalled := [it for it in struck if any(are_alike(it, value) for value in fresh)]:
         # Each new value takes the place of one old one.
         odds, struck = odds + _RIVAL, rivalled[: sum(any(are_alike(it, own) for own in rivalled) for it in fresh)]
+        if item.field == "constraints" and odds > _ASKED_AGAIN:
+            odds += _SAME_RULE * _sameness(judge, item.text, struck[0], text, fresh)
     elif fresh and old.english and struck and all(it.kind != "word" for it in struck):
         odds += _NO_RIVAL
     return 1 / (1 + math.exp(-odds)), kind, tuple(struck)
+
+
+def _sameness(judge: "Judge", rule: str, old: Value, message: str, fresh: list[Value]) -> float:
+    """From -1 to 1: whether the message, with the old value in the place of a new one, would only say the rule again.
+
+    Rules come in families that differ in one word, which the judge notices better when it is asked in this way.
+    """
+    was, odds = _sentence(rule, old), []
+    for new in [it for it in fresh if are_alike(it, old)][:_MOST_VALUES]:
+        now = _sentence(message, new)
+        if len(read(was).words & read(now).words) > 1:
+            again = now.replace(message[new.start : new.end], rule[old.start : old.end])
+            odds.append(0 if compare.is_narrower(read(was), read(now)) else judge.supports(again, was))
+    return 2 * max(odds, default=0.5) - 1
+
+
+def _sentence(text: str, value: Value) -> str:
+    said = next((text[a:b] for a, b in spans(text) if a <= value.start < b), text)
+    return next((part for part in said.split(THEN) if text[value.start : value.end] in part), said)
 
 
 def are_alike(one: Value, other: Value) -> bool:

@@ -94,6 +94,14 @@ def rewords(old: Reading, new: Reading) -> bool:
     return lays_down and len(shared) * 2 >= len(old.words) > 0 and len(shared) + 2 >= len(new.words)
 
 
+def is_narrower(old: Reading, new: Reading) -> bool:
+    """Whether one gives a value to a thing, and the other to a part of it: "tables", "table captions"."""
+    pairs = [(was, now) for _, was in old.slots for _, now in new.slots]
+    return bool(pairs) and all(
+        a.heads.isdisjoint(b.heads) and bool(a.heads & b.qualifiers or b.heads & a.qualifiers) for a, b in pairs
+    )
+
+
 def contradicts(old: Reading, new: Reading) -> bool:
     return bool(changed(old, new)) or reverses(old, new)
 

@@ -43,7 +43,7 @@ def test_only_the_outdated_words_go_and_the_reply_that_repeats_them(script):
 
 def test_an_unsure_judge_loses_no_word_and_marks_only_the_likeliest_item(script):
     garage = "The garage is 80 euros."
-    script(change={FLAT: ("withdraws", 0.45, ""), garage: ("withdraws", 0.4, "")})
+    script(change={FLAT: ("replaces", 0.5, "900"), garage: ("replaces", 0.4, "80")})
     facts = told(f"{FLAT} {garage}", "landlord wants 950 euros from spring").state.facts
     assert facts == [garage, f"{FLAT[:-1]} → landlord wants 950 euros from spring"]
 
@@ -56,6 +56,27 @@ def test_one_new_value_replaces_one_old_value(script, message, stays):
     script(change={FLAT: ("replaces", 0.99, "900"), garage: ("replaces", 0.9, "80")})
     shown = told(f"{FLAT} {garage}", message).preview("")
     assert ("900" in shown, garage in shown) == (False, stays)
+
+
+def test_corrections_are_not_chained(script):
+    once = "We rent a flat in Graz for … euros. → landlord wants 950 from spring"
+    script(change={FLAT: ("replaces", 0.9, "900"), once: ("replaces", 0.99, "Graz")})
+    facts = told(FLAT, "landlord wants 950 from spring", "we are off to Linz").state.facts
+    assert facts == [once.replace("Graz", "…"), "we are off to Linz"]
+
+
+@pytest.mark.parametrize(
+    ("message", "support", "stays"),
+    [
+        ("Always open invoice numbers with 'B-'.", 0.99, False),
+        ("Always end invoice numbers with 'B-'.", 0.01, True),
+        ("Always start invoice number footnotes with 'B-'.", 0.99, True),
+    ],
+)
+def test_a_rule_is_replaced_only_by_one_about_the_same_thing(script, message, support, stays):
+    rule = "Always start invoice numbers with 'A-'."
+    script(change={rule: ("replaces", 0.9, "'A-'")}, support=support)
+    assert (rule in told(rule, message).state.constraints) == stays
 
 
 def test_the_judge_overrules_the_cue_words(script):
