@@ -11,7 +11,7 @@ from langquant.english.words import content
 from langquant.proposal import Drop
 from langquant.state import GUARDED_FIELDS, Item
 from langquant.updaters.learned import shortlist
-from langquant.updaters.learned.statements import SURE, Statement
+from langquant.updaters.learned.statements import PASSING, SURE, Statement
 from langquant.updaters.learned.verdicts import SHOWN, Verdict, are_alike, ask
 from langquant.updaters.rules import acceptance, cues
 from langquant.updaters.rules.assemble import Findings
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 #: The probability of a change at which an item is changed, and at which it is if `rules` finds the same.
 _CHANGED, _AGREED = 0.85, 0.2
+#: From here on, an item is changed even if another is likelier to be meant.
+_CERTAIN = 0.999
 #: From here up to `_CHANGED`, the item is left whole, and the statement is joined to it.
 _UNSURE = 0.5
 #: What is forgotten is never recalled, so without a cue word the judge must be this sure of the request.
@@ -56,7 +58,8 @@ def add(judge: "Judge", index: Index, message: str, said: list[Statement], found
         revision, n = cued[item.id] if by_cue else _revision(judge, verdict, said, places)
         likelier = [it for at in verdict.shown for it in found.revised.get(at, ())]
         nearby = " ".join(said[at].piece.text for at in verdict.shown)
-        if _may_revise(said[n], verdict) and not (_is_outbid(revision, likelier, nearby) if sure else likelier):
+        outbid = (verdict.change < _CERTAIN and _is_outbid(revision, likelier, nearby)) if sure else bool(likelier)
+        if _may_revise(said[n], verdict) and not outbid:
             found.revised.setdefault(n, []).append(revision if sure else Revision(item, doubted=True))
     for revision, n in cued.values():
         if not shortlist.may_change(revision.item) and not said[n].is_("one-off"):
@@ -134,7 +137,7 @@ def _main(values: tuple[Value, ...]) -> list[Value]:
 
 def _may_revise(said: Statement, verdict: Verdict) -> bool:
     """A rule outlasts a request that is for one reply, and what is settled is not finished like a task."""
-    if verdict.item.field in ("constraints", "style") and said.is_("one-off", 0.5):
+    if verdict.item.field in ("constraints", "style") and said.is_("one-off", PASSING):
         return False
     if verdict.kind == "replaces" and not said.candidate.kept:
         return False

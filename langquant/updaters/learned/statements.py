@@ -29,10 +29,12 @@ _FIELDS = {
 }
 #: The probability that a kind needs, and what it needs if the English cue words point the same way.
 SURE, _AGREED = 0.6, 0.25
+#: Of a message with more statements than this, few lay anything down, so a kind needs more.
+_LONG, _IN_LONG = 3, 0.9
 #: What a role or a goal needs, since it takes the place of the one before.
 _HEADS = 0.85
-#: Cue words count for nothing in what is this likely to be borrowed, or meant for one reply.
-_PASSING = 0.5
+#: Cue words count for nothing in what is this likely to be meant for one reply, and it changes no rule.
+PASSING = 0.3
 #: Small talk is passed over only if the judge is this sure, and even then it reaches the shelf if it says anything.
 _MERE_TALK = 0.85
 #: A request that has this share of a rule's words makes an exception to it.
@@ -62,7 +64,8 @@ def read(judge: "Judge", index: Index, text: str) -> list[Statement]:
     for piece in (piece for piece in prose if piece.span in kinds and message.is_quoted(text, piece)):
         kinds[piece.span] = dict.fromkeys(kinds[piece.span], 0.0) | {"not-own": 1.0}
     names = sorted(span for span, kind in kinds.items() if kind["speaker"] >= SURE and _is_name(text, span))
-    judged = {piece.span: _field(index, piece, kinds[piece.span]) for piece in prose if piece.span in kinds}
+    sure = _IN_LONG if len(prose) > _LONG else SURE
+    judged = {piece.span: _field(index, piece, kinds[piece.span], sure) for piece in prose if piece.span in kinds}
     if sum(kind["not-own"] for kind in kinds.values()) * 2 > len(kinds):
         judged = {piece.span: "facts" for piece in prose} | judged
     # A label in words that are not the user's own, as "Rule:" in a pasted page, lays nothing down.
@@ -82,19 +85,20 @@ def _is_name(text: str, span: Span) -> bool:
     return span[1] - span[0] <= _INTRODUCTION and bool(content(text[slice(*span)]))
 
 
-def _field(index: Index, piece: Piece, kind: "Answer") -> str:
+def _field(index: Index, piece: Piece, kind: "Answer", sure: float) -> str:
     cued = fields.field_of(piece.text, grammar.read(piece.text), index.state.turn)
     if cued == "style" and kind["rule"] + kind["role"] >= _AGREED:
         return cued
-    passing = max(kind["not-own"], kind["one-off"]) >= _PASSING
+    passing = kind["not-own"] >= SURE or kind["one-off"] >= PASSING
     for name, field in _FIELDS.items():
-        if kind[name] >= (_AGREED if cued == field and not passing else _HEADS if field in HEADER_FIELDS else SURE):
+        needed = max(sure, _HEADS) if field in HEADER_FIELDS else sure
+        if kind[name] >= (_AGREED if cued == field and not passing else needed):
             return cued if (field, cued) == ("open_threads", "uncertainties") else field
     if cued == "uncertainties" and not passing:
         return cued
     # Torn between a rule and a decision, the judge is still sure that something is settled.
     settled = max(("rule", "decision"), key=kind.__getitem__)
-    return _FIELDS[settled] if kind["rule"] + kind["decision"] >= SURE else "facts"
+    return _FIELDS[settled] if kind["rule"] + kind["decision"] >= sure else "facts"
 
 
 def _statement(index: Index, text: str, candidate: Candidate, kinds: "dict[Span, Answer]") -> Statement:
@@ -105,7 +109,9 @@ def _statement(index: Index, text: str, candidate: Candidate, kinds: "dict[Span,
         return said
     chats = said.is_("small-talk", _MERE_TALK) and not grammar.read(keep.text).values
     rules = (item for item in index.state.items if item.field == "constraints")
-    excepts = said.is_("one-off") and any(share(content(it.text), content(keep.text)) >= _EXCEPTS for it in rules)
+    excepts = said.is_("one-off", PASSING) and any(
+        share(content(it.text), content(keep.text)) >= _EXCEPTS for it in rules
+    )
     return replace(said, candidate=Candidate(replace(keep, lifetime=1), True)) if chats or excepts else said
 
 

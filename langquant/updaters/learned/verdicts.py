@@ -29,6 +29,8 @@ _FAR_OFF = -1.5
 _CORRECTS, _FADING = 2.5, 0.8
 #: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.
 _RIVAL, _NO_RIVAL = 0.7, -1.5
+#: A long message gives the judge many chances to err. This is added if it has no new value of the outdated one's kind.
+_LONG = -3
 #: Above these log odds, a rule is tested with each of so many new values. The result moves them by up to this much.
 _ASKED_AGAIN, _MOST_VALUES, _SAME_RULE = -3, 3, 5
 #: The probability at which a word is struck, and the share of the likeliest phrase's that any other needs.
@@ -62,7 +64,8 @@ def ask(
         shown.append(near)
     answers = zip(asked.values(), shown, pairs, judge.changes(pairs), strict=True)
     return [
-        Verdict(item, n, near, *_weighed(judge, index, item, text, *it)) for (item, n), near, (text, _), it in answers
+        Verdict(item, n, near, *_weighed(judge, index, item, text, *it, long=len(message) > SHOWN))
+        for (item, n), near, (text, _), it in answers
     ]
 
 
@@ -81,7 +84,7 @@ def _near(said: list[Statement], at: int) -> range:
 
 
 def _weighed(
-    judge: "Judge", index: Index, item: Item, text: str, answer: "Answer", words: dict[Span, float]
+    judge: "Judge", index: Index, item: Item, text: str, answer: "Answer", words: dict[Span, float], *, long: bool
 ) -> tuple[float, str, tuple[Value, ...]]:
     old, new = read(item.text), read(text)
     kind = max(("replaces", "finishes", "withdraws"), key=answer.__getitem__)
@@ -92,13 +95,17 @@ def _weighed(
     if index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
         odds += _FAR_OFF
     fresh = [value for value in new.values if not says(old, value)]
-    if rivalled := [it for it in struck if any(are_alike(it, value) for value in fresh)]:
+    # A rule's exact values are compared, whichever words the judge took for outdated.
+    exact = [it for it in old.values if it.kind == "literal" and item.field == "constraints" and it not in struck]
+    if rivalled := [it for it in (*struck, *exact) if any(are_alike(it, value) for value in fresh)]:
         # Each new value takes the place of one old one.
         odds, struck = odds + _RIVAL, rivalled[: sum(any(are_alike(it, own) for own in rivalled) for it in fresh)]
         if item.field == "constraints" and odds > _ASKED_AGAIN:
             odds += _SAME_RULE * _sameness(judge, item.text, struck[0], text, fresh)
     elif fresh and old.english and struck and all(it.kind != "word" for it in struck):
         odds += _NO_RIVAL
+    if long and not rivalled:
+        odds += _LONG
     return 1 / (1 + math.exp(-odds)), kind, tuple(struck)
 
 
