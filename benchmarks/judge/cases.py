@@ -9,7 +9,9 @@ from pathlib import Path
 from composed import Composer
 from msgspec import Struct
 
+from langquant.english.grammar import read
 from langquant.english.sentences import spans
+from langquant.english.words import content
 from langquant.judge.questions import LABELS, Input, Writer, offered
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -17,6 +19,8 @@ CASES = Path(__file__).parents[1] / "cases"
 CHECKED = 14
 #: So many pairs of an item and a message from unrelated cases are added. Most pairs in a real chat are like them.
 UNRELATED = 900
+#: So many unchanged sentences are set against each message of a long chat.
+LURES = 4
 
 
 class Example(Struct, frozen=True):
@@ -31,6 +35,7 @@ def examples(writer: Writer) -> tuple[list[Example], list[Example]]:
     files = sorted((CASES / "judge").glob("*.jsonl"))
     cases = [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
     cases += [*_from_conversations(CASES / "training.jsonl"), *_unrelated(cases)]
+    cases += [it for file in sorted((CASES / "judge" / "chats").glob("*.jsonl")) for it in _from_chats(file)]
     sides: tuple[list[dict], list[dict]] = [], []
     for case in cases:
         sides[zlib.crc32(case["items"][0]["text"].encode()) % CHECKED == 0].append(case)
@@ -74,6 +79,29 @@ def _from_conversations(file: Path) -> Iterator[dict]:
                 items.append({"text": text, "label": "stands"})
         if items:
             yield {"question": "change", "lang": "en", "message": said[last - 1], "items": items}
+
+
+def _from_chats(file: Path) -> Iterator[dict]:
+    """Each message of a long chat, against what it changes and the earlier sentences that look most like that."""
+    dice = random.Random(0)
+    for chat in map(json.loads, file.read_text("utf-8").splitlines()):
+        live: list[tuple[int, str]] = []
+        for number, turn in enumerate(chat["turns"], 1):
+            message, items = turn["user"], []
+            for change in turn.get("changes", ()):
+                for at, text in [it for it in live if it[0] == change["turn"] and change["outdated"] in it[1]][:1]:
+                    words = change["outdated"] if change["label"] == "replaces" else ""
+                    items.append({"text": text, "label": change["label"], "outdated": words})
+                    live.remove((at, text))
+            lures = sorted((_lure(message, text, number - at) + dice.random(), text) for at, text in live)
+            items += [{"text": text, "label": "stands"} for _, text in lures[-LURES:]]
+            if items:
+                yield {"question": "change", "lang": chat["lang"], "message": message, "items": items}
+            live += [(number, message[start:end]) for start, end in spans(message)]
+
+
+def _lure(message: str, text: str, age: int) -> float:
+    return len(content(message) & content(text)) / 2 + bool(read(message).values and read(text).values) + 1 / age
 
 
 def _unrelated(cases: list[dict]) -> Iterator[dict]:

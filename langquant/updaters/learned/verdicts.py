@@ -25,6 +25,8 @@ SHOWN = 260
 #: The judge sees two texts, and not how far apart they were said. This is added to its log odds of a change if the
 #: item is old and shares no word with the message.
 _FAR_OFF = -1.5
+#: The more has been said, the less likely is any one item to be meant. This weighs the log of the number of turns.
+_CROWD, _FEW_TURNS, _MANY_TURNS = 0.8, 6, 30
 #: A message that says it corrects something means what was said last. This is added, and fades with each turn.
 _CORRECTS, _FADING = 2.5, 0.8
 #: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.
@@ -90,6 +92,7 @@ def _weighed(
     kind = max(("replaces", "finishes", "withdraws"), key=answer.__getitem__)
     struck = _outdated(item.text, words) if kind == "replaces" else []
     odds = math.log(max(1 - answer["stands"], 1e-6) / max(answer["stands"], 1e-6))
+    odds -= _CROWD * math.log(max(min(index.state.turn, _MANY_TURNS) / _FEW_TURNS, 1))
     if cues.corrects(text) and struck:
         odds += _CORRECTS * _FADING ** index.age(item)
     if index.age(item) >= REACH and compare.telling(old).isdisjoint(new.terms):
