@@ -1,5 +1,8 @@
 """The command line: the only code that prints or reads the environment."""
 
+import atexit
+import contextlib
+import os
 import signal
 import sys
 
@@ -19,10 +22,25 @@ def main(argv: list[str] | None = None) -> None:
         finally:
             if own:  # All is stored, and what is left is Python's tidying up.
                 signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except SystemExit as done:
+        _leave(done.code, own)
     except (Exception, KeyboardInterrupt) as error:
         if not _is_ctrl_c(error):
             raise
-        sys.exit(130)
+        _leave(130, own)
+
+
+def _leave(code: str | int | None, own: bool) -> None:
+    """An interrupted update may still be in a library's native code, which aborts if Python shuts down around it."""
+    import threading
+
+    if own and isinstance(code, int) and any(thread.daemon for thread in threading.enumerate()):
+        atexit._run_exitfuncs()
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)
 
 
 def _is_ctrl_c(error: BaseException | None) -> bool:

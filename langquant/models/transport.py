@@ -161,6 +161,9 @@ class Connection:
                 patience -= seconds
                 if _pause(hung_up, seconds):
                     raise ModelError("The call was interrupted.")
+        except KeyboardInterrupt:
+            self._client = None  # Its pool may have been left locked, and would hang the next call or `close`.
+            raise
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             raise ModelError(f"Cannot reach {self._whom} ({reasons.brief(str(error))}).", self._hints.down) from error
         except httpx.TimeoutException as error:

@@ -57,3 +57,21 @@ def test_a_failed_ask_does_not_become_the_last_session(cli, server):
     server.close()
     assert cli("ask", "Hello").code == 1
     assert "Ana" in cli("show").out
+
+
+@pytest.mark.parametrize(("ending", "code"), [("sys.exit(0)", 0), ("raise KeyboardInterrupt", 130)])
+def test_python_is_not_shut_down_around_a_thread_that_still_works(ending, code):
+    program = f"""
+import atexit, os, sys, threading
+from langquant_cli import app, main
+class Witness:
+    def __del__(self, write=os.write): write(1, b"shut down")
+def run(argv):
+    atexit.register(print, "tidied")
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    {ending}
+app.run, sys.witness = run, Witness()
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (code, "tidied\n", "")

@@ -246,6 +246,26 @@ def test_closing_a_model_ends_a_call_that_another_thread_waits_on(model, server)
         assert isinstance(call.exception(10), ModelError)
 
 
+def test_ctrl_c_that_leaves_the_pool_locked_hangs_nothing(model, server, monkeypatch):
+    def interrupted(lock):
+        patch.undo()
+        lock._lock.acquire()
+        held.append(lock._lock)
+        raise KeyboardInterrupt
+
+    server.responder, held = lambda call: "Fine.", []
+    model.info()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("httpcore._synchronization.ThreadLock.__enter__", interrupted)
+        drain(model.stream(REQUEST))
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(drain, model.stream(REQUEST))
+        try:
+            assert call.result(10)[0] == "Fine."
+        finally:
+            held[0].release()
+
+
 def test_threads_share_a_model(model, server):
     server.responder = lambda call: f"Echo {call.prompt}"
     with ThreadPoolExecutor(4) as pool:
