@@ -27,9 +27,11 @@ _CHANGED, _AGREED = 0.85, 0.2
 #: From here on, an item is changed even if another is likelier to be meant.
 _CERTAIN = 0.999
 #: From here up to `_CHANGED`, the item is left whole, and the statement is joined to it.
-_UNSURE = 0.5
+_UNSURE = 0.45
 #: What is forgotten is never recalled, so without a cue word the judge must be this sure of the request.
 _FORGETS = 0.9
+#: A fact is not removed whole if it has more words than this that the message lacks.
+_MOST_UNTOUCHED = 5
 #: Of a longer message, so many statements are read for changes: half from each end.
 _MOST_STATEMENTS = 24
 #: So many more items are asked about because they repeat a value that has just changed.
@@ -51,7 +53,7 @@ def add(judge: "Judge", index: Index, message: str, said: list[Statement], found
             verdicts = _forget(index, said, n, verdicts, found)
     for verdict in sorted(verdicts, key=lambda it: -it.change):
         item, agreed = verdict.item, verdict.item.id in cued
-        sure = verdict.change >= (_AGREED if agreed else _CHANGED)
+        sure = verdict.change >= (_AGREED if agreed else _CHANGED) and (agreed or not _says_more(verdict, message))
         if not sure and not _is_doubted(verdict):
             continue
         by_cue = agreed and verdict.change < _CHANGED
@@ -113,10 +115,16 @@ def _revision(judge: "Judge", verdict: Verdict, said: list[Statement], places: l
     return Revision(verdict.item, outdated), max(near, key=claim)
 
 
+def _says_more(verdict: Verdict, message: str) -> bool:
+    """Whether a fact that would go whole has much that the message does not touch, as a list that loses one entry."""
+    whole = verdict.item.field == "facts" and not verdict.outdated
+    return whole and len(content(verdict.item.text) - content(message)) > _MOST_UNTOUCHED
+
+
 def _is_doubted(verdict: Verdict) -> bool:
     item = verdict.item
     plain = not item.pinned and item.expires is None and THEN not in item.text
-    return plain and verdict.change >= _UNSURE and bool(verdict.outdated)
+    return plain and verdict.change >= (_UNSURE if verdict.outdated else _CHANGED)
 
 
 def _is_outbid(revision: Revision, likelier: list[Revision], said: str) -> bool:

@@ -33,7 +33,7 @@ SURE, _AGREED = 0.6, 0.25
 _LONG, _IN_LONG = 3, 0.9
 #: What a role or a goal needs, since it takes the place of the one before.
 _HEADS = 0.85
-#: Cue words count for nothing in what is this likely to be meant for one reply, and it changes no rule.
+#: What is this likely to be meant for one reply changes no rule.
 PASSING = 0.3
 #: Small talk is passed over only if the judge is this sure, and even then it reaches the shelf if it says anything.
 _MERE_TALK = 0.85
@@ -89,12 +89,11 @@ def _field(index: Index, piece: Piece, kind: "Answer", sure: float) -> str:
     cued = fields.field_of(piece.text, grammar.read(piece.text), index.state.turn)
     if cued == "style" and kind["rule"] + kind["role"] >= _AGREED:
         return cued
-    passing = kind["not-own"] >= SURE or kind["one-off"] >= PASSING
     for name, field in _FIELDS.items():
         needed = max(sure, _HEADS) if field in HEADER_FIELDS else sure
-        if kind[name] >= (_AGREED if cued == field and not passing else needed):
+        if kind[name] >= (_AGREED if cued == field else needed):
             return cued if (field, cued) == ("open_threads", "uncertainties") else field
-    if cued == "uncertainties" and not passing:
+    if cued == "uncertainties" and kind["not-own"] + kind["one-off"] < SURE:
         return cued
     # Torn between a rule and a decision, the judge is still sure that something is settled.
     settled = max(("rule", "decision"), key=kind.__getitem__)

@@ -26,7 +26,7 @@ SHOWN = 260
 #: item is old and shares no word with the message.
 _FAR_OFF = -1.5
 #: The more has been said, the less likely is any one item to be meant. This weighs the log of the number of turns.
-_CROWD, _FEW_TURNS, _MANY_TURNS = 0.8, 6, 30
+_CROWD, _FEW_TURNS, _MANY_TURNS = 1.1, 6, 30
 #: A message that says it corrects something means what was said last. This is added, and fades with each turn.
 _CORRECTS, _FADING = 2.5, 0.8
 #: And these: if the message has a new value of the outdated one's kind, and if it has values of other kinds only.

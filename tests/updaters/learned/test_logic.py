@@ -58,6 +58,12 @@ def test_one_new_value_replaces_one_old_value(script, message, stays):
     assert ("900" in shown, garage in shown) == (False, stays)
 
 
+def test_a_list_that_loses_one_entry_keeps_the_others(script):
+    stock = "We hire out carpet cleaners, pressure washers, hedge trimmers and wallpaper steamers."
+    script(change={stock: ("withdraws", 0.95, "")})
+    assert told(stock, "no more hedge trimmers").state.facts == [f"{stock[:-1]} → no more hedge trimmers"]
+
+
 def test_corrections_are_not_chained(script):
     once = "We rent a flat in Graz for … euros. → landlord wants 950 from spring"
     script(change={FLAT: ("replaces", 0.9, "900"), once: ("replaces", 0.99, "Graz")})
