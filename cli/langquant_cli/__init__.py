@@ -16,9 +16,14 @@ def main(argv: list[str] | None = None) -> None:
         try:
             if own:
                 sys.unraisablehook = _unraisable
+                # DuckDB aborts if its import is interrupted. Nothing is open yet, so Ctrl-C can just end the process.
+                signal.signal(signal.SIGINT, lambda *_: os._exit(130))
             from langquant_cli import app
 
-            app.run(argv)
+            command = app.load(argv)
+            if own:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            app.run(command, argv)
         finally:
             if own:  # All is stored, and what is left is Python's tidying up.
                 signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -69,15 +69,20 @@ def build(names: Iterable[str]) -> typer.Typer:
     return app
 
 
-def run(argv: list[str] | None) -> None:
+def load(argv: list[str] | None) -> typer.Typer:
+    """Imports only the command that `argv` names, if it names one."""
     if argv is None:
         argv = sys.argv[1:]
         # Most of a short command's time is importing, which makes many objects and no garbage to look for.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     streams.prepare()
+    return build(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)
+
+
+def run(app: typer.Typer, argv: list[str] | None) -> None:
     try:
-        build(argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)(argv, prog_name="langquant")
+        app(sys.argv[1:] if argv is None else argv, prog_name="langquant")
     except LangQuantError as error:
         out.error(error)
         sys.exit(1)

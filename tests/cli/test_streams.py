@@ -66,7 +66,7 @@ import atexit, os, sys, threading
 from langquant_cli import app, main
 class Witness:
     def __del__(self, write=os.write): write(1, b"shut down")
-def run(argv):
+def run(command, argv):
     atexit.register(print, "tidied")
     threading.Thread(target=threading.Event().wait, daemon=True).start()
     {ending}
@@ -75,3 +75,19 @@ main()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (code, "tidied\n", "")
+
+
+def test_ctrl_c_inside_the_import_of_duckdb_ends_quietly():
+    program = """
+import enum, signal
+from langquant_cli import main
+make = enum.EnumType.__call__
+def interrupted(cls, value, *args, **kwargs):
+    if value == "PythonUDFType":
+        signal.raise_signal(signal.SIGINT)
+    return make(cls, value, *args, **kwargs)
+enum.EnumType.__call__ = interrupted
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "show"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
