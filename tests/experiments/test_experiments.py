@@ -61,11 +61,18 @@ def test_scale_holds_the_budget_and_a_window_forgets_by_age(experiment):
     rows = table(done, "Compression")
     assert all(0 < row["peak tokens"] <= 300 < row["conversation tokens"] for row in rows)
     learned, rules, window = (row for row in rows if row["turns"] == 120)
-    assert min(learned["fidelity"], rules["fidelity"]) > 0.7 > window["fidelity"] > 0
+    assert rules["fidelity"] > 0.7 and learned["fidelity"] > window["fidelity"] > 0
     assert rules["tokens recalled"] > window["tokens recalled"] == 0
     ages = table(done, "Fidelity")[-1]
     assert ages["<30"] > ages["<100"] == ages["<300"] == 0
     assert has_plot(done)
+
+
+@pytest.mark.live
+def test_the_real_judge_tells_look_alike_facts_apart(experiment):
+    done = experiment("scale --turns 60 --conversations 1 --budget 300 --json")
+    learned, _, window = table(done, "Compression")
+    assert learned["fidelity"] >= 0.85 > window["fidelity"]
 
 
 def test_minimum_finds_the_budget_below_which_memory_gives_way(experiment, reciter):
