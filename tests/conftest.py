@@ -63,7 +63,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_makereport(item):
     """A live test may skip on a machine without a model, but not in CI."""
     report = yield
-    if report.skipped and item.get_closest_marker("live") and os.environ.get("CI"):
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and item.get_closest_marker("live") and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"A live test was skipped in CI: {report.longrepr[-1]}"
     return report
