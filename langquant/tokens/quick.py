@@ -35,7 +35,8 @@ class Table(Struct, frozen=True):
 def table(content: bytes) -> Table | None:
     """For the JSON that `Tokenizer.to_str` gives. None for a kind of tokenizer that only the library can run."""
     spec = json.loads(content)
-    model, marked = spec["model"], bool(spec["pre_tokenizer"])
+    # The library leaves out of its JSON the options that an older file did not name.
+    model, marked = {"byte_level": False, "byte_fallback": False} | spec["model"], bool(spec["pre_tokenizer"])
     unusual = ("dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
     if model["type"] != "BPE" or any(map(model.get, unusual)) or (marked and not model["byte_level"]):
         return None

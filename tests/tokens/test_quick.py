@@ -1,6 +1,7 @@
 """Counting without compiling the tokenizer gives the library's own counts."""
 
 import functools
+import json
 import pickle
 
 import pytest
@@ -55,6 +56,14 @@ def both(content):
 def test_the_counts_are_the_librarys(tokenizers, kind, text):
     count, encode = both(tokenizers[kind].to_str())
     assert count(text) == len(encode(text))
+
+
+def test_a_file_that_leaves_out_options_counts_the_same(tokenizers):
+    older = json.loads(tokenizers["qwen"].to_str())
+    for option in ("byte_fallback", "ignore_merges"):
+        del older["model"][option]
+    count, encode = both(json.dumps(older))
+    assert count(gguf.PROBE) == len(encode(gguf.PROBE))
 
 
 def test_other_kinds_of_tokenizer_are_left_to_the_library(tokenizers):
