@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests" / "helpers"))
 from fake_server import FakeServer
 
 #: The pattern of `reading` adds a little more than this many items a turn.
-ITEMS_A_TURN = 3.6
+ITEMS_A_TURN = 3.3
 
 
 def compare(bench: Bench) -> list[Result]:
