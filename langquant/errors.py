@@ -20,6 +20,11 @@ class LangQuantError(Exception):
 class ModelError(LangQuantError):
     """A model could not be reached, or its answer could not be used."""
 
+    #: The HTTP status of the server's refusal, or 0; and its own words, whole. They may quote the request, and so go
+    #: only to whoever made it, and are never logged or stored.
+    status = 0
+    reason = ""
+
 
 class MissingModelError(ModelError):
     """The server is up but does not have the model."""

@@ -40,7 +40,7 @@ gc.set_threshold(50_000)
 # Child processes find the tests' updaters here.
 HELPERS = Path(__file__).parent / "helpers"
 #: They run this checkout's code, whichever is installed.
-SOURCES = [HELPERS.parents[1] / folder for folder in ("", "store", "replay", "cli")]
+SOURCES = [HELPERS.parents[1] / folder for folder in ("", "store", "replay", "serve", "cli")]
 REAL_ENCODER, encoder.MiniLM = encoder.MiniLM, ScriptedEncoder
 judge.load = scripted_judge.load
 

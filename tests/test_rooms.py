@@ -30,7 +30,7 @@ def test_only_the_store_touches_its_folder_and_databases():
         return [place for place, node in nodes(*folders) if getattr(node, "attr", "") in ("folder", "database")]
 
     assert uses("store")
-    assert uses("langquant", "replay", "cli") == []
+    assert uses("langquant", "replay", "serve", "cli") == []
 
 
 def test_the_command_line_uses_few_modules_of_the_library():

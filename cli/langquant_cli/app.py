@@ -15,6 +15,7 @@ from langquant_cli.options import flattened
 #: Each command's heading in the help, and its module and function under `commands`.
 COMMANDS = {
     "ask": ("Talk", "talk:ask"),
+    "serve": ("Talk", "serve:serve"),
     "sessions": ("Talk", "sessions:sessions"),
     "transcript": ("Talk", "sessions:transcript"),
     "doctor": ("Talk", "doctor:doctor"),

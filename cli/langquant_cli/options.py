@@ -23,14 +23,15 @@ switch = functools.partial(Option, metavar="")
 
 Json = Annotated[bool, switch("--json", help="Print JSON.")]
 LayoutFlag = Annotated[Literal["journal", "sections"] | None, Option(help="How the state is shown.")]
+Folder = Annotated[
+    str | None,
+    Option(envvar="LANGQUANT_STORE", metavar="DIR", help="The store's folder. Default: in your data folder."),
+]
 
 
 @dataclass
 class Place:
-    store: Annotated[
-        str | None,
-        Option(envvar="LANGQUANT_STORE", metavar="DIR", help="The store's folder. Default: in your data folder."),
-    ] = None
+    store: Folder = None
     session: Annotated[str | None, Option("--session", "-s", metavar="NAME", help="The session.")] = None
 
     @property

@@ -20,6 +20,8 @@ from langquant.tokens import Counter
 HAND_VALUE = 4.0
 #: A new text this much like one that goes, in per cent, is recorded as its replacement.
 _ALIKE = 60
+#: In place of an updater's name in an item's source, and the origin of the event: a program made this edit.
+AGENT = "agent"
 
 
 def finish(draft: Draft, counter: Counter) -> Event:
@@ -36,7 +38,28 @@ def settle(state: State, settings: Settings, counter: Counter) -> Event:
     return finish(draft, counter)
 
 
-def add(draft: Draft, field: str, text: str, counter: Counter) -> None:
+def add(draft: Draft, field: str, text: str, counter: Counter, *, by: str = "") -> None:
+    """What is written `by` an agent is never pinned."""
+    item = _written(draft, field, text, counter, by)
+    twin = draft.twin(item)
+    if twin is None or twin.expires is not None:
+        draft.admit(item, [twin.id] if twin else [])
+    elif item.pinned:
+        pin(draft, twin.id)
+
+
+def rewrite(draft: Draft, item_id: int, text: str, counter: Counter, *, by: str = "") -> None:
+    """Put `text` in the place of an item of the state or the shelf. It keeps its field and its pin."""
+    old = draft.items[item_id] if item_id in draft.shelved else _live(draft, item_id)
+    item = replace(_written(draft, old.field, text, counter, by), pinned=old.pinned)
+    if item.full_text != old.full_text:
+        twin = draft.twin(item)
+        draft.admit(
+            replace(item, pinned=old.pinned or bool(twin and twin.pinned)), [old.id, *([twin.id] if twin else [])]
+        )
+
+
+def _written(draft: Draft, field: str, text: str, counter: Counter, by: str) -> Item:
     state = draft.state()
     if field not in state.fields:
         meant = difflib.get_close_matches(field, state.fields, 1)
@@ -50,6 +73,8 @@ def add(draft: Draft, field: str, text: str, counter: Counter) -> None:
     if not text.strip():
         raise LangQuantError("The text is empty.", "To remove an item, use `drop`.")
     item = _by_hand(draft, field, text, term)
+    if by:
+        item = replace(item, sources=(Source(draft.ledger.turn, "hand", by),), pinned=False)
     room = state.settings.budget - budget.reserved(state, counter)
     cost = counter.count(entry(item, state.settings.layout))
     if cost > room and field not in HEADER_FIELDS:
@@ -57,11 +82,7 @@ def add(draft: Draft, field: str, text: str, counter: Counter) -> None:
             f"The item needs {cost} tokens, and the budget of {state.settings.budget} has room for {room}.",
             "Shorten it, or raise `approx_token_budget=`.",
         )
-    twin = draft.twin(item)
-    if twin is None or twin.expires is not None:
-        draft.admit(item, [twin.id] if twin else [])
-    elif item.pinned:
-        pin(draft, twin.id)
+    return item
 
 
 def drop(draft: Draft, item_id: int) -> None:

@@ -49,9 +49,6 @@ class Hints(msgspec.Struct, frozen=True, kw_only=True):
 class RefusedError(ModelError):
     """The server answered, with an error. To a question that not every server knows, that only means no."""
 
-    #: The server's own words, whole. They may quote the request, and so are never shown or stored.
-    reason = ""
-
 
 class DeniedError(ModelError):
     """The server wants another key or login."""

@@ -79,10 +79,12 @@ class Archive:
         # A store that lists no session may be one that has lost them.
         return verify(self.store, None if session is None and self.store.exists() else self._scope(session))
 
-    def erase(self, *, text: str | None, session: str | None, dry_run: bool, progress: "Progress") -> "Erasure":
+    def erase(
+        self, *, text: str | None, session: str | None, dry_run: bool, progress: "Progress", prefix: str = ""
+    ) -> "Erasure":
         from langquant.session.erase import erase
 
-        return erase(self.store, text=text, session=session, dry_run=dry_run, progress=progress)
+        return erase(self.store, text=text, session=session, dry_run=dry_run, progress=progress, prefix=prefix)
 
     def backup(self, folder: Path) -> list[Path]:
         return self.store.backup(folder)

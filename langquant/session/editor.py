@@ -95,6 +95,20 @@ class Editor:
         """Like every edit, this gives the new version, or None if it changed nothing."""
         return self._edit("add", lambda draft: edits.add(draft, field, text, self.counter))
 
+    def rewrite(self, item_id: int, text: str) -> Version | None:
+        return self._edit("edit", lambda draft: edits.rewrite(draft, item_id, admitted(text), self.counter), item_id)
+
+    def as_agent(self, change: Callable[[Draft], None], target: int | None = None) -> Version | None:
+        """An edit that shows that a program made it. It may take no pinned item away."""
+
+        def sparing_pins(draft: Draft) -> None:
+            pinned = {item.id for item in self.state.items if item.pinned}
+            change(draft)
+            if lost := pinned - draft.items.keys():
+                raise LangQuantError(f"The user has pinned item {min(lost)}.", "Ask them to change or unpin it.")
+
+        return self._edit(edits.AGENT, sparing_pins, target)
+
     def drop(self, item_id: int) -> Version | None:
         return self._edit("drop", lambda draft: edits.drop(draft, item_id), item_id)
 

@@ -21,6 +21,8 @@ Fail = Callable[[str, str], Exception]
 REWRITTEN = ".rewritten"
 #: The derived index. A rewrite removes it.
 INDEX = "index.sqlite"
+#: The keys of erased exchanges, one a line. A rewrite leaves it alone.
+TOMBSTONES = "erased.txt"
 #: The next step after any damage, and after nothing else.
 RECOVER = "`langquant recover` keeps what is sound and rebuilds the rest. Or restore a backup."
 

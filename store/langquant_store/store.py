@@ -4,12 +4,12 @@ import os
 import shutil
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from langquant_store.database import Database
-from langquant_store.folder import Fail, Folder
+from langquant_store.folder import TOMBSTONES, Fail, Folder
 from langquant_store.log import EventLog
 from langquant_store.records import CallRow, MessageRow, NewEvent
 from langquant_store.transcript import Transcript
@@ -65,6 +65,21 @@ class Store:
         self.log.database.check()
         self.transcript.database.check()
 
+    def tombstones(self) -> set[str]:
+        """The keys of the erased exchanges that a client of the server may send again."""
+        with self.atomic():
+            path = self.path and self.path / TOMBSTONES
+            return set(path.read_text("ascii", "replace").split()) if path and path.exists() else set()
+
+    def bury(self, keys: Iterable[str]) -> None:
+        with self.atomic():
+            if self.path and (new := set(keys) - self.tombstones()):
+                (self.path / TOMBSTONES).touch(0o600)
+                with (self.path / TOMBSTONES).open("a", encoding="ascii") as file:
+                    file.writelines(f"\n{key}" for key in sorted(new))
+                    file.flush()
+                    os.fsync(file.fileno())
+
     def backup(self, target: Path) -> list[Path]:
         """Copy the databases as they are at one moment into a new or empty folder, which is then a store."""
         target = Path(os.path.expanduser(target))
@@ -74,7 +89,7 @@ class Store:
             self.check()
             self.folder.detach()
             # The state comes last, so that a copy that broke off is reported as damaged.
-            names = [f"{kind}.duckdb{end}" for kind in ("transcript", "state") for end in (".wal", "")]
+            names = [TOMBSTONES, *(f"{kind}.duckdb{end}" for kind in ("transcript", "state") for end in (".wal", ""))]
             try:
                 target.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if any(target.iterdir()):

@@ -17,6 +17,7 @@ from langquant.decide.draft import Draft
 from langquant.downloads import Progress
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import BY_HAND, SUPERSEDED, WITHDRAWN, Add, Event, Replace, Set, Stamp, evolve
+from langquant.session import served
 from langquant.session.codec import event_of, last_children
 from langquant.session.erase.descent import Descent, Line, marked_messages, masked_item
 from langquant.session.erase.sought import Sought
@@ -61,8 +62,15 @@ class Erasure(Struct, kw_only=True):
 
 
 def erase(
-    store: Store, *, text: str | None, session: str | None, dry_run: bool, progress: Progress = lambda *_: None
+    store: Store,
+    *,
+    text: str | None,
+    session: str | None,
+    dry_run: bool,
+    progress: Progress = lambda *_: None,
+    prefix: str = "",
 ) -> Erasure:
+    """With a `prefix`, a text is sought only in sessions whose names start with it. Nothing is told of others."""
     if (text is None) == (session is None):
         raise LangQuantError("Name one thing to erase.", "Give `text=` for the whole store, or `session=`.")
     if text is not None and len(plain(text).strip(" \t\r\n*")) < 2:
@@ -71,8 +79,8 @@ def erase(
         return Erasure()
     with store.atomic():
         doomed = find_session(store.log, session).id if session is not None else None
-        old, found, kept = contents.read(store), Erasure(files=contents.leftovers(store)), Contents()
-        sessions, sought = old.by_session(), Sought(storable(text or ""))
+        old, found, kept = contents.read(store), Erasure(files=[] if prefix else contents.leftovers(store)), Contents()
+        sessions, sought, gone = old.by_session(), Sought(storable(text or "")), set[str]()
         report = progress if len(old.events) >= _WORTH_PROGRESS else lambda *_: None
         with interrupts.allowed():
             for done, (session_id, held) in enumerate(sessions.items()):
@@ -80,23 +88,28 @@ def erase(
                 if session_id == doomed:
                     found.sessions, found.versions = [held.names[-1].name], len(held.events)
                     found.messages, found.calls = len(held.transcript), len(held.calls)
+                    gone.update(row.exchange for row in held.transcript)
+                    gone.update(served.exchange_of(row) for row in held.events)
+                elif text and (held.names[-1].name if held.names else "").startswith(prefix):
+                    kept.extend(_Session(sought, held, found, gone, prefix).erased())
                 else:
-                    kept.extend(_Session(sought, held, found).erased() if text else held)
-        if text and found.empty:
+                    kept.extend(held)
+        if text and found.empty and not prefix:
             found.files = contents.holding(store, storable(text).strip().encode())
         if not (dry_run or found.empty):
             report("Writing the store anew", 0, None)
             record = ErasureRow(now(), "text" if text else "session", found.versions, found.messages)
+            store.bury(filter(None, map(served.key_in, gone)))
             contents.rewrite(store, replace(kept, erasures=[*old.erasures, record]))
     unique = {name: list(dict.fromkeys(getattr(found, name))) for name in ("items", "settings", "similar")}
     return replace(found, **unique)
 
 
 class _Session:
-    """Takes a text out of one session's rows, and adds what it finds to `found`."""
+    """Takes a text out of one session's rows. Adds what it finds to `found`, and the exchanges with it to `gone`."""
 
-    def __init__(self, sought: Sought, held: Contents, found: Erasure) -> None:
-        self.sought, self.held, self.found = sought, held, found
+    def __init__(self, sought: Sought, held: Contents, found: Erasure, gone: set[str], prefix: str) -> None:
+        self.sought, self.held, self.found, self.gone, self.prefix = sought, held, found, gone, prefix
         self.name = held.names[-1].name if held.names else "(no name)"
         self.messages = list(zip(held.transcript, marked_messages(sought, held.transcript), strict=True))
         self.lines = collections.defaultdict[int | None, Line](dict)
@@ -116,6 +129,7 @@ class _Session:
             hint = "Nothing was erased. Run `langquant recover`, and then erase again."
             raise StoreError(f"The session '{self.name}' is damaged, and may hold the text.", hint) from error
         touched = {row.exchange for row, said in self.messages if said.marks}
+        self.gone |= touched | {new.exchange for old, new in events if old.ops != new.ops}
         kept.transcript = [
             replace(row, content=said.starred(), status="partial" if row.status == "partial" else "erased")
             if said.marks
@@ -130,7 +144,10 @@ class _Session:
 
     def _renamed(self) -> Contents:
         held, holds = self.held, self.sought.is_in
-        names = [replace(it, name=f"erased-{it.session}") if holds(it.name) else it for it in held.names]
+        names = [
+            replace(it, name=f"{self.prefix}erased-{it.session}") if holds(it.name.removeprefix(self.prefix)) else it
+            for it in held.names
+        ]
         branches = {it.branch: f"erased-{it.seq}" for it in reversed(held.moves) if it.branch and holds(it.branch)}
         self.found.names += (names != held.names) + len(branches)
         moves = [replace(it, branch=branches[it.branch]) if it.branch in branches else it for it in held.moves]

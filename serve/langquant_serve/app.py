@@ -1,0 +1,69 @@
+"""Puts the routes together behind the guard, and listens."""
+
+import ipaddress
+import socket
+from collections.abc import Sequence
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+
+from langquant.errors import LangQuantError
+from langquant.models.transport import split_address
+from langquant_serve.access import Keys
+from langquant_serve.guard import Guard
+from langquant_serve.page import routes as page
+from langquant_serve.service import Service
+
+#: After Ctrl-C, replies that are under way get this long to end.
+_GRACE_SECONDS = 3
+
+
+def listener(address: str, keys: Keys) -> socket.socket:
+    """A socket at HOST:PORT. Port 0 takes any that is free."""
+    host, _, port = address.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port[:6]) < 2**16 and split_address(f"http://{host}")):
+        raise LangQuantError(f"Cannot listen on {address!r}.", "Give --listen a HOST:PORT, such as 127.0.0.1:11534.")
+    try:
+        family, *_, place = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
+        if not (keys or _is_local(str(place[0]))):
+            raise LangQuantError(
+                f"Other machines could reach {address}, and read and change every session.",
+                "Name a file of API keys with --keys, or listen on 127.0.0.1.",
+            )
+        return socket.create_server(place, family=family, backlog=1024)
+    except (OSError, UnicodeError) as error:
+        raise LangQuantError(f"Cannot listen on {address}: {error}.", "Give --listen another address.") from None
+
+
+def application(service: Service, keys: Keys, allowed: Sequence[str], *, local: bool) -> Starlette:
+    def to_the_guard(request: Request, error: Exception) -> Response:
+        raise error
+
+    return Starlette(
+        routes=[*page.routes(service)],
+        middleware=[Middleware(Guard, service, keys, allowed, local=local)],
+        exception_handlers={HTTPException: to_the_guard},
+    )
+
+
+def server(service: Service, keys: Keys, allowed: Sequence[str], listening: socket.socket) -> uvicorn.Server:
+    app = application(service, keys, allowed, local=_is_local(listening.getsockname()[0]))
+    # No access log: an address may hold a search or a session's name.
+    config = uvicorn.Config(
+        app, ws="none", log_level="critical", access_log=False, timeout_graceful_shutdown=_GRACE_SECONDS
+    )
+    return uvicorn.Server(config)
+
+
+def url_of(listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _is_local(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
