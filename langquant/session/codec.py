@@ -13,6 +13,9 @@ from langquant.state import State
 from langquant_store.log import EventLog
 from langquant_store.records import EventRow, NewEvent, now
 
+#: The origins of the events that are neither a turn nor an edit.
+NOT_EDITS = ("create", "settings", "replay")
+
 _EVENTS = msgspec.json.Decoder(Event)
 _STATES = msgspec.json.Decoder(State)
 

@@ -152,13 +152,18 @@ class Timeline:
                 goes_on = move.branch == branch if branch else move.checkout and move.previous == version
                 if goes_on or (move.checkout and move.kind in ("checkout", "branch")):
                     branch, version = move.branch, move.version
-            there = Head(self.log.require(self.id, version), branch, *self.log.activity())
-            if self._state is not None and (events := self._events_to(there.row)):
-                self.advance(there, events)
-            else:
-                self._go(there)
+            self._reach(Head(self.log.require(self.id, version), branch, *self.log.activity()))
         if version != head.row.version:
             self.notify(f"The session was changed elsewhere, and is now at version {version}.")
+
+    def visit(self, row: EventRow | None = None) -> None:
+        """Go to `row`, or to the stored HEAD, and store nothing. An event that is committed there takes HEAD along."""
+        with self.log.reading():
+            head = self.log.head(self.id)
+            if row and row != head.row:
+                branch = next((name for name, tip in self.log.branches(self.id).items() if tip == row.version), None)
+                head = Head(row, branch, head.seq, head.erasures)
+            self._reach(head)
 
     def resolve(self, rev: Rev) -> EventRow:
         match = _REV.fullmatch(str(rev).strip())
@@ -197,6 +202,13 @@ class Timeline:
     def rename(self, name: str) -> None:
         self.log.rename(self.id, checked_name(name))
         self.name = name
+
+    def _reach(self, there: Head) -> None:
+        loaded = self._state is not None and there.erasures == self.head.erasures
+        if loaded and (events := self._events_to(there.row)):
+            self.advance(there, events)
+        else:
+            self._go(there)
 
     def _events_to(self, row: EventRow) -> list[Event]:
         """Those that lead from here to `row`; none if it does not descend from this version."""

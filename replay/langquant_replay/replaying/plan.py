@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from langquant.errors import LangQuantError
 from langquant.events import Add, Event, Evict, Ledger, Op, Replace, Set
-from langquant.session.codec import event_of
+from langquant.session.codec import NOT_EDITS, event_of
 from langquant.state import Exchange, Item, Settings, State
 from langquant.statefile import Document, document_of
 from langquant_store.records import EventRow
@@ -88,7 +88,7 @@ class StepReader:
         for eviction in event.ops:
             if isinstance(eviction, Evict):
                 ledger.apply(eviction)
-        if row.origin in ("create", "settings", "replay"):
+        if row.origin in NOT_EDITS:
             return Setting(*place, ledger.settings)
         return Edit(*place, row.origin, ops, targets, loaded)
 
