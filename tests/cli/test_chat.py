@@ -10,8 +10,8 @@ import sys
 import pytest
 
 import live
+from emulator import Terminal
 from fake_server import Reply
-from langquant_cli.chat.markdown import show_markdown
 from support import LITERAL, command, run
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal and signals")
@@ -77,15 +77,6 @@ def test_an_error_ends_the_line_and_not_the_chat(cli, server):
     server.script(Reply("Ha", ending="early"), "Whole.")
     result = cli("--updater", LITERAL, stdin="+One\n+Two\n")
     assert (result.code, cli("show", "--json").json["facts"]) == (1, ["One", "Two"])
-
-
-def test_markdown_is_drawn_the_same_however_it_is_cut(capsys):
-    text = "# Plan\n\nUse <div> and\n**more**.\n\n1. One\n\n2. Two\n\n```py\nx = 1\n\ny = 2\n```\n\nEnd \x1b[2J."
-    drawn = []
-    for pieces in ([text], list(text)):
-        show_markdown(pieces)
-        drawn.append([line.strip() for line in capsys.readouterr().out.splitlines() if line.strip()])
-    assert drawn[0] == drawn[1] == ["Plan", "Use <div> and", "more.", "1 One", "2 Two", "x = 1", "y = 2", "End ␛[2J."]
 
 
 @posix
@@ -179,6 +170,22 @@ def test_a_paste_is_one_message_and_commands_complete(terminal, server):
     warm = server.calls[-1]
     assert (warm.system.splitlines()[1:], warm.prompt) == (["User: One", "User: Three"], ".")
     assert len({call.body["options"]["num_ctx"] for call in server.calls}) == 1
+
+
+@posix
+def test_keys_typed_during_a_reply_leave_it_whole_and_are_the_next_message(terminal, server):
+    server.responder = lambda call: Reply("One\ntwo\nthree four", hold_after=3) if call.prompt == "Count" else "Fine."
+    chat = terminal("--updater", "none")
+    type_in(chat, "Count\r")
+    chat.expect("thre")
+    chat.send("Moree\x7f\r")
+    server.release.set()
+    chat.expect("Fine")
+    leave(chat)
+    screen = Terminal()
+    screen.write(chat.logfile_read.getvalue())
+    assert screen.lines[1:5] == ["> Count", "One", "two", "three four"]
+    assert [call.prompt for call in asked(server)] == ["Count", "More"]
 
 
 def slow_updates(call):

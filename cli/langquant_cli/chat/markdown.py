@@ -1,64 +1,71 @@
-"""Draws Markdown as it streams. Finished blocks are printed for good, and only the last one is redrawn."""
+"""Lays Markdown out as lines for a terminal, a block at a time. No letter or digit of the text is left out."""
 
-from collections.abc import Iterable
+from collections import Counter
+from itertools import dropwhile, pairwise
+from typing import ClassVar
 
 from markdown_it import MarkdownIt
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.live import Live
-from rich.markdown import Markdown
-from rich.segment import Segment
-from rich.spinner import Spinner
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.markdown import Markdown, MarkdownElement, TableElement
+from rich.table import Table
+from rich.text import Text
 
 from langquant.text import printable
 
-# Without HTML, because Rich leaves out the tags that it finds, and `<div>` in a reply is text to be read.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+# Rich leaves out HTML tags and the definitions of links, and in a reply both are text to be read.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable("reference")
 
 
-class _Text(Markdown):
+class _Table(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Block(Markdown):
+    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {"table_open": _Table}
+
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False, code_theme="ansi_dark")
-        self.parsed = _PARSER.parse(printable(text))
+        self.parsed = _PARSER.parse(text)
         for token in self.parsed:
             for child in token.children or ():
                 if child.type == "softbreak":  # A model breaks a line where it means one, as in verse.
                     child.type = "hardbreak"
 
 
-class _Tail:
-    """The block that is being written, drawn only when the screen is refreshed, and no taller than it."""
-
-    def __init__(self) -> None:
-        self.text = ""
-        self._spinner = Spinner("dots", style="dim")
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        if not self.text.strip():
-            yield self._spinner
-            return
-        for line in console.render_lines(_Text(self.text), options, pad=False)[-max(1, console.height - 2) :]:
-            yield from line
-            yield Segment.line()
+def blocks(text: str) -> list[str]:
+    """`text` in parts that join up to it: its paragraphs, lists, tables and so on."""
+    lines = [f"{line}\n" for line in text.split("\n")]
+    lines[-1] = lines[-1][:-1]
+    starts = [token.map[0] for token in _PARSER.parse(printable(text)) if token.level == 0 and token.map]
+    return ["".join(lines[start:end]) for start, end in pairwise((0, *starts[1:], len(lines)))]
 
 
-def show_markdown(pieces: Iterable[str]) -> None:
-    console, tail = Console(), _Tail()
-    try:
-        with Live(tail, console=console, transient=True, refresh_per_second=12) as live:
-            for piece in pieces:
-                first, tail.text = not tail.text, tail.text + piece
-                if "\n" in piece and (cut := _finished(tail.text)):
-                    done, tail.text = tail.text[:cut], tail.text[cut:]
-                    console.print(_Text(done), "")
-                elif first:
-                    live.refresh()
-    finally:
-        if tail.text.strip():
-            console.print(_Text(tail.text))
+def laid_out(text: str, console: Console) -> list[Text]:
+    """Each block comes after an empty line."""
+    return [line for block in blocks(text) if (lines := _block(printable(block), console)) for line in (Text(), *lines)]
 
 
-def _finished(text: str) -> int:
-    """The length of the blocks that nothing to come can change. The last line may yet turn into a list item."""
-    lines = text.split("\n")[:-1]
-    starts = [token.map[0] for token in _PARSER.parse(printable("\n".join(lines))) if token.level == 0 and token.map]
-    return sum(len(line) + 1 for line in lines[: starts[-1]]) if len(starts) > 1 else 0
+def _block(text: str, console: Console) -> list[Text]:
+    """As it was written, if the layout would lose some of it: a table too wide, a cell too many, a list renumbered."""
+    block = _Block(text)
+    lines = _lines(block, console)
+    languages = [token.info.partition(" ")[0] for token in block.parsed if token.type == "fence"]
+    lost = Counter(text) - Counter("".join((*languages, *(line.plain for line in lines))))
+    return _lines(Text(text, overflow="fold"), console) if any(map(str.isalnum, lost)) else lines
+
+
+def _lines(drawn: RenderableType, console: Console) -> list[Text]:
+    """Without the padding, which a narrower window would wrap, and which would be copied with a piece of code."""
+    lines = [
+        Text.assemble(*((part.text, part.style or "") for part in line))
+        for line in console.render_lines(drawn, pad=False)
+    ]
+    for line in lines:
+        line.rstrip()
+    while lines and not lines[-1]:
+        lines.pop()
+    return list(dropwhile(lambda line: not line, lines))

@@ -42,7 +42,7 @@ def _show(pieces: Generator[str]) -> None:
     with closing(pieces):
         try:
             if sys.stdout.isatty():
-                from langquant_cli.chat.markdown import show_markdown
+                from langquant_cli.chat.screen import show_markdown
 
                 show_markdown(pieces)
             else:
