@@ -22,6 +22,9 @@ DEFAULT_BUDGET = 7000
 #: The name of the counter that stands in where no tokenizer can be had.
 ESTIMATE = "estimate"
 
+#: The origin of an edit that a program made, and what its items have in place of an updater's name.
+AGENT = "agent"
+
 Speaker = Literal["user", "assistant"]
 Layout = Literal["journal", "sections"]
 #: Why an item is on the shelf: it is still true, it is an earlier version of an artifact, or it was corrected.

@@ -16,6 +16,7 @@ from langquant_cli.options import flattened
 COMMANDS = {
     "ask": ("Talk", "talk:ask"),
     "serve": ("Talk", "serve:serve"),
+    "mcp": ("Talk", "serve:mcp"),
     "sessions": ("Talk", "sessions:sessions"),
     "transcript": ("Talk", "sessions:transcript"),
     "doctor": ("Talk", "doctor:doctor"),

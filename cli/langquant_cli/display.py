@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from langquant.session.archive import Timeline
-from langquant.session.history import Change, Found, Life, Version
+from langquant.session.history import AGENT, Change, Found, Life, Version
 from langquant_cli import out
 from langquant_cli.flags import respelled
 from langquant_cli.gist import gist
@@ -131,9 +131,10 @@ def lives(found: Sequence[Life], sought: str | None) -> None:
         flags = " (pinned)" * life.pinned + " (short-lived)" * life.short_lived
         text: Piece = (life.text.replace("\n", "\n  | "), "" if life.removed is None else "dim")
         out.say((f"[{life.id}]", "yellow"), (f" {life.field}: ", "cyan"), text, (flags, "dim"))
-        origin = [f"turn {life.turn}", _SPEAKERS[life.speaker] if life.supported else "not supported by the exchange"]
+        said = "written by an agent" if life.updater == AGENT else _SPEAKERS[life.speaker]
+        origin = [f"turn {life.turn}", said if life.supported else "not supported by the exchange"]
         origin += [f"accepted by the user in turn {life.accepted_turn}"] * (life.accepted_turn is not None)
-        origin += [f"kept by {life.updater}"] * bool(life.updater) + [f"version {life.added}"]
+        origin += [f"kept by {life.updater}"] * (life.updater not in ("", AGENT)) + [f"version {life.added}"]
         out.say((f"    {', '.join(origin)}", "dim"))
         if life.replaces and life.replaces != life.text:
             out.say(("    in place of: ", "dim"), one_line(life.replaces))

@@ -59,7 +59,7 @@ class Servers:
         key = os.environ.get("LANGQUANT_API_KEY", "")
         return Endpoints(ollama_url=self.host, base_url=self.base_url, api_key=key, timeout=self.timeout)
 
-    def equipment(self, progress: out.Progress) -> "Equipment":
+    def equipment(self, progress: out.Progress | None) -> "Equipment":
         from langquant.models.equipment import Equipment
 
         return Equipment(self.endpoints, progress)

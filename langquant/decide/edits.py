@@ -20,8 +20,6 @@ from langquant.tokens import Counter
 HAND_VALUE = 4.0
 #: A new text this much like one that goes, in per cent, is recorded as its replacement.
 _ALIKE = 60
-#: In place of an updater's name in an item's source, and the origin of the event: a program made this edit.
-AGENT = "agent"
 
 
 def finish(draft: Draft, counter: Counter) -> Event:

@@ -1,12 +1,15 @@
 """What every model back end takes and gives. A request is a plain value: one system text and one prompt."""
 
 from collections.abc import Generator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
 from langquant.errors import LangQuantError
 from langquant.tokens import Counter
+
+if TYPE_CHECKING:
+    from langquant.models.transport import Connection
 
 
 class Endpoints(Struct, frozen=True, kw_only=True):
@@ -66,6 +69,8 @@ class ModelInfo(Struct, frozen=True):
     digest: str
     #: The window that calls really get: the one asked for, or less if the model or the server has less.
     window: int
+    #: The longest window that the model was trained for; 0 if the server does not say.
+    longest: int = 0
 
 
 class Model(Protocol):
@@ -76,6 +81,9 @@ class Model(Protocol):
 
     def counter(self) -> Counter | None:
         """The model's own tokenizer, where it can be had."""
+
+    def route(self) -> tuple["Connection", str]:
+        """The server, and its name for the model."""
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         """The URL and the JSON body that `stream` sends for `request`."""

@@ -35,8 +35,12 @@ T = TypeVar("T")
 
 
 def window_wanted(settings: Settings) -> int:
-    """In steps of 4,096, because a server reloads its model whenever the window changes."""
-    return settings.num_ctx or -(-(settings.budget + ROOM_WANTED) // 4096) * 4096
+    return settings.num_ctx or in_steps(settings.budget + ROOM_WANTED)
+
+
+def in_steps(window: int) -> int:
+    """Rounded up to 4,096, because a server reloads its model whenever the window changes."""
+    return -(-window // 4096) * 4096
 
 
 def largest_budget(window: int) -> int:
@@ -49,6 +53,8 @@ class Equipment:
     def __init__(self, endpoints: Endpoints, progress: Progress | None = None) -> None:
         self.endpoints = endpoints
         self.progress = progress
+        #: By model, a window beyond what settings ask for. It only grows, because each change reloads the model.
+        self._widened: dict[str, int] = {}
         self._models: dict[tuple[str, int], Model] = {}
         self._counters: dict[str, Counter] = {}
         self._own_counters: dict[Model, Counter] = {}
@@ -58,10 +64,16 @@ class Equipment:
     def chat_model(self, settings: Settings) -> Model:
         return self._open(settings.model, window_wanted(settings))
 
+    def widened(self, settings: Settings, window: int = 0) -> Model:
+        """The chat model, from now on with at least this `window`."""
+        window = max(window_wanted(settings), in_steps(window), self._widened.get(settings.model, 0))
+        self._widened[settings.model] = window
+        return self._open(settings.model, window)
+
     def state_model(self, settings: Settings) -> Model:
         """One model in both roles keeps one window, or the server would reload it twice a turn."""
         if settings.state_model == settings.model:
-            return self.chat_model(settings)
+            return self.widened(settings) if settings.model in self._widened else self.chat_model(settings)
         return self._open(settings.state_model, UPDATER_WINDOW)
 
     def counter(self, settings: Settings) -> Counter:

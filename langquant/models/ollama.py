@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _DEFAULT_PORT = 11434
 
 #: Without these, Ollama drops the start of a long prompt, where the scaffold is. The package cannot send them.
-_NO_SILENT_CUTS = {"truncate": False, "shift": False}
+NO_SILENT_CUTS = {"truncate": False, "shift": False}
 
 #: Before 0.30, Ollama resumes a hybrid model only from checkpoints that are 1,664 tokens or more apart, even when the
 #: prompt continues the cached one. A warm-up cannot add one without reading the whole state again.
@@ -58,7 +58,7 @@ class OllamaModel:
     def __init__(self, name: str, endpoints: Endpoints, window: int) -> None:
         self._name = name
         self._wanted = window
-        self._server = _connect(endpoints)
+        self._server = connect(endpoints)
         self._info: ModelInfo | None = None
         self._tokenizer_kind: object = None
         self._architecture = ""
@@ -74,8 +74,9 @@ class OllamaModel:
             trained = metadata.get(f"{self._architecture}.context_length")
             # The package has no call for this.
             version = self._server.ask_if_known(f"{self._server.url}/api/version", _Version) or _Version()
-            window = min(self._wanted, trained) if isinstance(trained, int) and trained > 0 else self._wanted
-            self._info = ModelInfo(f"ollama {version.version}".strip(), self._digest(), window)
+            longest = max(trained, 0) if isinstance(trained, int) else 0
+            window = min(self._wanted, longest or self._wanted)
+            self._info = ModelInfo(f"ollama {version.version}".strip(), self._digest(), window, longest)
         return self._info
 
     def counter(self) -> Counter | None:
@@ -87,6 +88,9 @@ class OllamaModel:
             with contextlib.suppress(RefusedError):
                 self._counter = load.once_per_model(info.server, info.digest, self._rebuild_counter)
         return self._counter
+
+    def route(self) -> tuple[Connection, str]:
+        return self._server, self._name
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         body = self._body(request.max_tokens, request.temperature, request.seed)
@@ -127,8 +131,8 @@ class OllamaModel:
 
     def _stream(self, body: dict[str, Any]) -> Generator[str | Ending]:
         answer, chatting = Answer(), "messages" in body
-        arguments = {key: value for key, value in body.items() if key not in _NO_SILENT_CUTS}
-        with _client(self._server, _NO_SILENT_CUTS, self._name) as client:
+        arguments = {key: value for key, value in body.items() if key not in NO_SILENT_CUTS}
+        with _client(self._server, NO_SILENT_CUTS, self._name) as client:
             for chunk in client.chat(**arguments) if chatting else client.generate(**arguments):
                 text, thinking = (
                     (chunk.message.content, chunk.message.thinking) if chatting else (chunk.response, chunk.thinking)
@@ -173,7 +177,7 @@ class OllamaModel:
             options["seed"] = seed
         # gpt-oss ignores think:false, and can only be told to think less.
         think = "low" if self._architecture in ("gptoss", "gpt-oss") else False
-        return {"model": self._name, "stream": True, "think": think, **_NO_SILENT_CUTS, "options": options}
+        return {"model": self._name, "stream": True, "think": think, **NO_SILENT_CUTS, "options": options}
 
     def _metadata(self, *, verbose: bool) -> dict[str, Any]:
         # The server forwards even a question about a cloud model, so such a name is refused before any is asked.
@@ -201,7 +205,7 @@ class OllamaModel:
 
 def pull(name: str, endpoints: Endpoints, progress: Progress | None = None) -> None:
     """Have the server download a model. An interrupted pull goes on from where it stopped."""
-    server = _connect(endpoints)
+    server = connect(endpoints)
     hint = f"Check the name and the network; `ollama pull {name}` goes on from where this stopped."
     try:
         with _client(server) as client:
@@ -247,6 +251,6 @@ def _client(
     return client(server, added or {}, model)
 
 
-def _connect(endpoints: Endpoints) -> Connection:
+def connect(endpoints: Endpoints) -> Connection:
     """`api_key` belongs to the server at `base_url`, and is not shown to this one."""
     return Connection("Ollama", parse_host(endpoints.ollama_url), _HINTS, endpoints.timeout)

@@ -41,11 +41,16 @@ _NOT_TAKEN = re.compile(r"unsupported|not support|unknown|unrecognized|not permi
 _REPEAT_PENALTY = {"llama.cpp": "repeat_penalty", "lmstudio": "repeat_penalty", "vllm": "repetition_penalty"}
 
 
+class _Meta(Struct):
+    n_ctx_train: int = 0
+
+
 class _Listed(Struct):
     id: str = ""
     owned_by: str | None = None
     max_model_len: int | None = None
     context_length: int | None = None
+    meta: _Meta | None = None
 
 
 class _Listing(Struct):
@@ -134,11 +139,12 @@ class OpenAIModel:
         self._counter: Counter | None = None
         self._not_taken: set[str] = set()
         self._architecture = name
+        self._longest = 0
 
     def info(self) -> ModelInfo:
         if self._info is None:
             server, window = self._recognise()
-            self._info = ModelInfo(server, "", min(self._wanted, window or self._wanted))
+            self._info = ModelInfo(server, "", min(self._wanted, window or self._wanted), self._longest)
         return self._info
 
     def counter(self) -> Counter | None:
@@ -157,6 +163,9 @@ class OpenAIModel:
         else:
             body = {"model": self._name, "content": storable(text), "add_special": False}
         return self._server.ask(f"{self._root}/tokenize", _Tokens, body).tokens
+
+    def route(self) -> tuple[Connection, str]:
+        return self._server, self._name
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         body: dict[str, Any] = {
@@ -232,9 +241,9 @@ class OpenAIModel:
             try:
                 with contextlib.closing(self._server.lines(url, body, model=self._name)) as lines:
                     for line in lines:
-                        if line.startswith((b":", b"event:", b"id:", b"retry:")):
+                        if not (data := event_data(line)):
                             continue
-                        if (data := line.removeprefix(b"data:").strip()) == b"[DONE]":
+                        if data == b"[DONE]":
                             break
                         # Once the answer has begun, the request cannot be sent again.
                         body = {}
@@ -249,6 +258,8 @@ class OpenAIModel:
         """The server's name, and the model's window if it gives one."""
         listing = self._server.ask_if_known(f"{self._server.url}/models", _Listing) or _Listing()
         listed = next((model for model in listing.data or () if model.id == self._name), _Listed())
+        if listing.data and len(listing.data) == 1:  # llama.cpp answers to any name.
+            self._longest = (listing.data[0].meta or _Meta()).n_ctx_train
         if listed.owned_by == "vllm":
             return "vllm", listed.max_model_len
         if props := self._ask_aside("/props", _Props):
@@ -283,6 +294,11 @@ class OpenAIModel:
 
     def _kind(self) -> str:
         return self.info().server.split()[0]
+
+
+def event_data(line: bytes) -> bytes:
+    """Empty for a line of a stream of events that has none."""
+    return b"" if line.startswith((b":", b"event:", b"id:", b"retry:")) else line.removeprefix(b"data:").strip()
 
 
 def _fields_refused(reason: str) -> set[str]:

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 import weakref
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
 
@@ -66,6 +66,7 @@ class Connection:
         self._whom = f"{label} at {without_login(url)}"
         self._who = self._whom[0].upper() + self._whom[1:]
         self._client: httpx.Client | None = None
+        self._async_client: httpx.AsyncClient | None = None
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._hung_up = threading.Event()
@@ -87,15 +88,34 @@ class Connection:
     def lines(self, url: str, body: dict[str, Any] | None, *, model: str = "") -> Generator[bytes]:
         """The lines of a streamed answer. Closing this hangs up, which makes the server stop generating."""
         with self._open(url, body, model) as response:
-            # httpx's own `iter_lines` also breaks at U+0085 and U+2028, which JSON leaves unescaped.
             pending = bytearray()
             for block in response.iter_bytes():
-                pending += block
-                if b"\n" in block:
-                    *whole, pending = pending.split(b"\n")
-                    yield from (bytes(line) for line in whole if line.strip())
-            if pending.strip():
-                yield bytes(pending)
+                yield from _whole_lines(pending, block)
+            yield from _whole_lines(pending, b"\n")
+
+    async def relayed(self, url: str, body: dict[str, Any] | None, *, model: str = "") -> AsyncGenerator[bytes]:
+        """`lines`, for one event loop. A rate limit is not waited out: whoever made the request decides that."""
+        import httpx
+
+        if self._async_client is None:
+            self._async_client = self._made(httpx.AsyncClient, httpx.AsyncHTTPTransport)
+        method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        with self._explained():
+            async with self._async_client.stream(method, url, content=content) as response:
+                if not response.is_success:
+                    await response.aread()
+                    error = self._status_error(response, body or (), model)
+                    # The key that was refused is ours, not the caller's.
+                    if response.status_code >= 400 and not isinstance(error, DeniedError):
+                        error.status = response.status_code
+                        error.reason = self._without_key(reasons.of_body(response.content))
+                    raise error
+                pending = bytearray()
+                async for block in response.aiter_bytes():
+                    for line in _whole_lines(pending, block):
+                        yield line
+                for line in _whole_lines(pending, b"\n"):
+                    yield line
 
     def decode(self, data: bytes, shape: type[T]) -> T:
         try:
@@ -138,11 +158,9 @@ class Connection:
 
     @contextlib.contextmanager
     def _open(self, url: str, body: dict[str, Any] | None, model: str) -> Iterator["httpx.Response"]:
-        import httpx
-
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
         hung_up, patience = self._hung_up, self._timeout
-        try:
+        with self._explained():
             for waits in itertools.count():
                 with self._connect().stream(
                     method, url, content=content, extensions={"trace": self._trace}
@@ -158,6 +176,13 @@ class Connection:
                 patience -= seconds
                 if _pause(hung_up, seconds):
                     raise ModelError("The call was interrupted.")
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        import httpx
+
+        try:
+            yield
         except KeyboardInterrupt:
             self._client = None  # Its pool may have been left locked, and would hang the next call or `close`.
             raise
@@ -186,23 +211,29 @@ class Connection:
 
         with self._lock:
             if self._client is None:
-                # llama.cpp's router at times drops a connection that it has offered to keep, failing the next call.
-                headers = {"Content-Type": "application/json", "Connection": "close"}
-                if self._api_key:
-                    headers["Authorization"] = f"Bearer {self._api_key}"
-                timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS))
-                try:
-                    # httpx would send even loopback traffic, and so every prompt, through HTTP_PROXY.
-                    trusted = not is_loopback(self.url)
-                    # A client that is given its transport uses no proxy.
-                    direct = httpx.HTTPTransport() if trusted and _in_no_proxy_range(self.url) else None
-                    self._client = httpx.Client(headers=headers, timeout=timeout, trust_env=trusted, transport=direct)
-                except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
-                    raise ModelError(
-                        f"The proxy or certificate settings do not allow a connection to {self._whom}.",
-                        "Check ALL_PROXY, HTTP_PROXY, HTTPS_PROXY and SSL_CERT_FILE.",
-                    ) from error
+                self._client = self._made(httpx.Client, httpx.HTTPTransport)
             return self._client
+
+    def _made(self, client: Callable[..., T], transport: Callable[..., object]) -> T:
+        import httpx
+
+        # llama.cpp's router at times drops a connection that it has offered to keep, failing the next call.
+        headers = {"Content-Type": "application/json", "Connection": "close"}
+        if self._api_key:
+            headers["Authorization"] = f"Bearer {self._api_key}"
+        timeout = httpx.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_SECONDS))
+        limits = httpx.Limits(max_connections=None)
+        try:
+            # httpx would send even loopback traffic, and so every prompt, through HTTP_PROXY.
+            trusted = not is_loopback(self.url)
+            # A client that is given its transport uses no proxy.
+            direct = transport(limits=limits) if trusted and _in_no_proxy_range(self.url) else None
+            return client(headers=headers, timeout=timeout, limits=limits, trust_env=trusted, transport=direct)
+        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+            raise ModelError(
+                f"The proxy or certificate settings do not allow a connection to {self._whom}.",
+                "Check ALL_PROXY, HTTP_PROXY, HTTPS_PROXY and SSL_CERT_FILE.",
+            ) from error
 
     def _status_error(self, response: "httpx.Response", fields: Collection[str], model: str) -> ModelError:
         status, reason = response.status_code, reasons.of_body(response.content)
@@ -227,13 +258,26 @@ class Connection:
             message = "The request is too long for the model's window"
             hint = f"Shorten the message, lower `approx_token_budget=`, or {self._hints.window}."
         error = RefusedError(f"{message}{self._because(reason, fields)}.", hint)
-        error.reason = reason
+        error.reason = self._without_key(reason)
         return error
 
     def _because(self, reason: str, fields: Collection[str] = ()) -> str:
-        if self._api_key:
-            reason = re.sub(rf"(?<!\w){re.escape(self._api_key)}(?!\w)", "…", reason)
-        return f": {brief}" if (brief := reasons.brief(reason, fields)) else ""
+        return f": {brief}" if (brief := reasons.brief(self._without_key(reason), fields)) else ""
+
+    def _without_key(self, reason: str) -> str:
+        return re.sub(rf"(?<!\w){re.escape(self._api_key)}(?!\w)", "…", reason) if self._api_key else reason
+
+
+def _whole_lines(pending: bytearray, block: bytes) -> list[bytes]:
+    """Adds `block`, and takes out the lines that are whole.
+
+    httpx's own `iter_lines` also breaks at U+0085 and U+2028, which JSON leaves unescaped.
+    """
+    pending += block
+    if b"\n" not in block:
+        return []
+    *whole, pending[:] = pending.split(b"\n")
+    return [bytes(line) for line in whole if line.strip()]
 
 
 def split_address(url: str) -> SplitResult | None:

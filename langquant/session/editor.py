@@ -21,7 +21,7 @@ from langquant.session.lives import lineage
 from langquant.session.shelved import Found, found, shelf_at
 from langquant.session.timeline import Notify, Rev, Timeline
 from langquant.settings import chosen
-from langquant.state import Settings, State
+from langquant.state import AGENT, Settings, State
 from langquant.statefile import Document
 from langquant.text import storable
 from langquant.tokens import Counter
@@ -107,7 +107,7 @@ class Editor:
             if lost := pinned - draft.items.keys():
                 raise LangQuantError(f"The user has pinned item {min(lost)}.", "Ask them to change or unpin it.")
 
-        return self._edit(edits.AGENT, sparing_pins, target)
+        return self._edit(AGENT, sparing_pins, target)
 
     def drop(self, item_id: int) -> Version | None:
         return self._edit("drop", lambda draft: edits.drop(draft, item_id), item_id)

@@ -20,6 +20,7 @@ from langquant.session.lives import lives as lives
 from langquant.session.shelved import Found as Found
 from langquant.session.shelved import past_item, shelf_at
 from langquant.session.timeline import Notify, Timeline
+from langquant.state import AGENT as AGENT
 from langquant.state import ESTIMATE, State
 from langquant_store.log import EventLog
 from langquant_store.records import EventRow

@@ -1,21 +1,27 @@
 """Puts the routes together behind the guard, and listens."""
 
+import asyncio
 import ipaddress
 import socket
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 import uvicorn
+from mcp.server.transport_security import TransportSecuritySettings
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 
 from langquant.errors import LangQuantError
 from langquant.models.transport import split_address
+from langquant_serve import agent
 from langquant_serve.access import Keys
 from langquant_serve.guard import Guard
 from langquant_serve.page import routes as page
+from langquant_serve.proxy.routes import Proxy
 from langquant_serve.service import Service
 
 #: After Ctrl-C, replies that are under way get this long to end.
@@ -43,11 +49,26 @@ def application(service: Service, keys: Keys, allowed: Sequence[str], *, local: 
     def to_the_guard(request: Request, error: Exception) -> Response:
         raise error
 
-    return Starlette(
-        routes=[*page.routes(service)],
+    proxy, tools = Proxy(service), agent.server(service, keys)
+    # The guard checks Host and Origin, for these routes as for all.
+    unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    mcp = tools.streamable_http_app(stateless_http=True, json_response=True, transport_security=unchecked)
+    proxy.prepare()
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with tools.session_manager.run():
+            yield
+        await asyncio.to_thread(proxy.memory.wait)
+
+    app = Starlette(
+        routes=[*proxy.routes(), Route("/mcp", mcp, methods=["POST"]), *page.routes(service)],
+        lifespan=lifespan,
         middleware=[Middleware(Guard, service, keys, allowed, local=local)],
         exception_handlers={HTTPException: to_the_guard},
     )
+    app.state.memory = proxy.memory
+    return app
 
 
 def server(service: Service, keys: Keys, allowed: Sequence[str], listening: socket.socket) -> uvicorn.Server:

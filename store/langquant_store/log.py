@@ -5,12 +5,24 @@ import itertools
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import astuple, replace
 
 from langquant_store.database import Database
-from langquant_store.records import EventRow, Head, Move, MoveKind, NewEvent, SessionRow, chained, now, packed, unpacked
+from langquant_store.records import (
+    EventRow,
+    Head,
+    Move,
+    MoveKind,
+    NameRow,
+    NewEvent,
+    SessionRow,
+    chained,
+    now,
+    packed,
+    unpacked,
+)
 
 FIRST_BRANCH = "main"
 
@@ -138,8 +150,20 @@ class EventLog:
         with self.database.folder.hold():
             return dict(self._standing(session).tips)
 
-    def moves(self, session: str, after: int = 0) -> list[Move]:
-        return [Move(*r) for r in self._rows("FROM moves WHERE seq > ? AND session = ? ORDER BY seq", after, session)]
+    def moves(self, session: str | None, after: int = 0) -> list[Move]:
+        """Of every session if none is given."""
+        rows = self._rows("FROM moves WHERE seq > ? AND session = coalesce(?, session) ORDER BY seq", after, session)
+        return [Move(*row) for row in rows]
+
+    def namings(self, after: int) -> list[NameRow]:
+        return [NameRow(*row) for row in self._rows("FROM names WHERE seq > ? ORDER BY seq", after)]
+
+    def outline(self, session: str | None, first: int, patterns: tuple[str, str]) -> list[tuple[Any, ...]]:
+        """From the version `first` on: session, version, parent, origin, and each pattern's group in the payload."""
+        query = """SELECT session, version, parent, origin, regexp_extract(payload, ?, 1), regexp_extract(payload, ?, 1)
+                   FROM events WHERE version >= ? {} ORDER BY version"""
+        scope = [session] if session else []
+        return self._rows(query.format("AND session = ?" * len(scope)), *patterns, first, *scope)
 
     def event(self, session: str, version: int) -> EventRow | None:
         rows = self._rows("FROM events WHERE version = ? AND session = ?", version, session)

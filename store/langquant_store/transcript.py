@@ -12,6 +12,10 @@ class Transcript:
     def __init__(self, database: Database) -> None:
         self.database = database
 
+    def open_for_writing(self) -> None:
+        with self.database.attached(write=True):
+            pass
+
     def write(self, messages: Sequence[MessageRow] = (), calls: Sequence[CallRow] = ()) -> None:
         if messages and not calls:
             self.database.add("transcript", [astuple(row) for row in messages])
@@ -39,6 +43,10 @@ class Transcript:
             list(versions),
         )
         return rows[0][0] if rows else None
+
+    def last_exchanges(self) -> list[tuple[str, str]]:
+        """Each session, with the exchange that was written last."""
+        return self.database.rows("SELECT session, arg_max(exchange, rowid) FROM transcript GROUP BY session")
 
     def calls(self, session: str | None = None) -> list[CallRow]:
         rows = self.database.rows("FROM calls WHERE session = coalesce(?, session) ORDER BY rowid", session)

@@ -34,12 +34,14 @@ def serve(
 
     The settings are those of new sessions. The model that a client names is the one that answers.
     """
-    service = _service(Place(store), choices, servers)
+    progress = out.Progress()
+    service = _service(Place(store), choices, servers, progress)
     from langquant_serve import access, app
 
     known = access.read_keys(keys) if keys else access.Keys()
-    with closing(app.listener(listen, known)) as listening:
+    with closing(app.listener(listen, known)) as listening, closing(service.equipment):
         server, url = app.server(service, known, allow or (), listening), app.url_of(listening)
+        progress.stop()
         out.remark(
             ("LangQuant", "bold"), f" is at {url}", (f" · for OpenAI clients, {url}/v1 · Ctrl-C stops it", "dim")
         )
@@ -50,9 +52,20 @@ def serve(
         server.run([listening])
 
 
-def _service(place: Place, choices: Choices, servers: Servers) -> "Service":
+def mcp(place: Place, choices: Choices) -> None:
+    """Give an MCP host this memory as tools, on standard input and output.
+
+    A call that names no session uses that of -s, or else "agent". The settings are those of new sessions.
+    """
+    service = _service(place, choices, Servers(), None)
+    from langquant_serve import access, agent
+
+    agent.server(service, access.Keys(), place.session or agent.DEFAULT_SESSION).run()
+
+
+def _service(place: Place, choices: Choices, servers: Servers, progress: out.Progress | None) -> "Service":
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "mcp"))):
         raise LangQuantError("The server is not installed.", 'In a clone of LangQuant, run: pip install ".[serve]"')
     from langquant_serve.service import Service
 
-    return Service(opening.archive_at(place), servers.equipment(out.Progress()), choices.given(), respelled)
+    return Service(opening.archive_at(place), servers.equipment(progress), choices.given(), respelled)

@@ -116,7 +116,7 @@ class EmbeddedModel:
     def info(self) -> ModelInfo:
         _, client, _, digest = self._load()
         served = client.info()
-        return ModelInfo(f"embedded {served.server}", digest, served.window)
+        return ModelInfo(f"embedded {served.server}", digest, served.window, served.longest)
 
     def counter(self) -> Counter | None:
         if self._counter is None:
@@ -133,6 +133,9 @@ class EmbeddedModel:
 
             self._counter = load.once_per_model(self.info().server, digest, rebuild) or client.counter()
         return self._counter
+
+    def route(self) -> tuple[Connection, str]:
+        return self._load()[1].route()
 
     def wire(self, request: Request) -> tuple[str, dict[str, Any]]:
         return self._load()[1].wire(request)

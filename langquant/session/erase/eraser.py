@@ -17,10 +17,10 @@ from langquant.decide.draft import Draft
 from langquant.downloads import Progress
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import BY_HAND, SUPERSEDED, WITHDRAWN, Add, Event, Replace, Set, Stamp, evolve
-from langquant.session import served
 from langquant.session.codec import event_of, last_children
 from langquant.session.erase.descent import Descent, Line, marked_messages, masked_item
 from langquant.session.erase.sought import Sought
+from langquant.session.served import ids
 from langquant.session.timeline import find_session
 from langquant.state import BUILTIN_FIELDS, ESTIMATE, State
 from langquant.text import plain, storable
@@ -89,7 +89,7 @@ def erase(
                     found.sessions, found.versions = [held.names[-1].name], len(held.events)
                     found.messages, found.calls = len(held.transcript), len(held.calls)
                     gone.update(row.exchange for row in held.transcript)
-                    gone.update(served.exchange_of(row) for row in held.events)
+                    gone.update(it for row in held.events for it in re.findall(ids.EXCHANGE, row.payload))
                 elif text and (held.names[-1].name if held.names else "").startswith(prefix):
                     kept.extend(_Session(sought, held, found, gone, prefix).erased())
                 else:
@@ -99,7 +99,7 @@ def erase(
         if not (dry_run or found.empty):
             report("Writing the store anew", 0, None)
             record = ErasureRow(now(), "text" if text else "session", found.versions, found.messages)
-            store.bury(filter(None, map(served.key_in, gone)))
+            store.bury(filter(None, map(ids.key_in, gone)))
             contents.rewrite(store, replace(kept, erasures=[*old.erasures, record]))
     unique = {name: list(dict.fromkeys(getattr(found, name))) for name in ("items", "settings", "similar")}
     return replace(found, **unique)
