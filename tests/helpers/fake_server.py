@@ -11,6 +11,7 @@ With neither a script nor a responder left, a call gets HTTP 500.
 
 import json
 import re
+import secrets
 import select
 import threading
 from collections import deque
@@ -30,6 +31,8 @@ class Reply:
     ending: str = "stop"
     #: Sent before the text, in the protocol's field for reasoning.
     thinking: str = ""
+    #: Tool calls, as (name, arguments), sent after the text. In OpenAI's protocol they come in fragments.
+    calls: list[tuple[str, dict]] = field(default_factory=list)
     #: With a status other than 200, the whole answer; otherwise an error line after the text.
     error: str = ""
     status: int = 200
@@ -174,12 +177,15 @@ class _Handler(BaseHTTPRequestHandler):
         for index, piece in enumerate(pieces):
             self._pause(reply, index)
             yield frame(chunk(call, text=piece))
+        for index, (name, arguments) in enumerate(reply.calls):
+            yield from map(frame, (_openai_call if openai else _ollama_call)(call, index, name, arguments))
         self._pause(reply, len(pieces))
         if reply.error:
             yield frame(error)
         elif reply.ending not in ("early", "drop"):
             counts = len(f"{call.system} {call.prompt}".split()), len(pieces)
-            yield frame(chunk(call, ending=reply.ending, counts=counts))
+            ending = "tool_calls" if openai and reply.calls and reply.ending == "stop" else reply.ending
+            yield frame(chunk(call, ending=ending, counts=counts))
             if openai:
                 yield b"data: [DONE]\n\n"
 
@@ -211,6 +217,26 @@ def _openai_chunk(call, text="", thinking="", ending=None, counts=None):
     delta = {"content": text or None, "reasoning_content": thinking or None}
     choice = {"delta": delta, "finish_reason": ending, "logprobs": {"content": _logprobs(call, text or thinking)}}
     return {"choices": [choice], "usage": counts and {"prompt_tokens": counts[0], "completion_tokens": counts[1]}}
+
+
+def _ollama_call(call, index, name, arguments):
+    chunk = _ollama_chunk(call)
+    function = {"index": index, "name": name, "arguments": arguments}
+    chunk["message"]["tool_calls"] = [{"id": _call_id(), "function": function}]
+    yield chunk
+
+
+def _openai_call(call, index, name, arguments):
+    first = {"id": _call_id(), "type": "function", "function": {"name": name, "arguments": ""}}
+    rest = ({"function": {"arguments": part}} for part in re.findall(".{1,5}", json.dumps(arguments)))
+    for fragment in (first, *rest):
+        chunk = _openai_chunk(call)
+        chunk["choices"][0]["delta"]["tool_calls"] = [{"index": index} | fragment]
+        yield chunk
+
+
+def _call_id():
+    return f"call_{secrets.token_hex(4)}"
 
 
 def _logprobs(call, token):
