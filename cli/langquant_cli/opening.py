@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -37,14 +37,17 @@ def conversation_at(place: Place, servers: Servers | None = None, *, resume: boo
 
 def choose(conversation: "Conversation", choices: Choices) -> None:
     """Apply the flags. A stored session takes another chat model only once it is reached, so a typo does not stick."""
-    from langquant.settings import chosen
-
-    given, settings, equipment = choices.given(), conversation.state.settings, conversation.equipment
-    if conversation.timeline.started and given.get("model", settings.model) != settings.model:
-        settings = chosen(settings, given)
-        with _loading(equipment):
-            equipment.load(equipment.chat_model(settings), settings.model, _may_pull)
+    given, model = choices.given(), conversation.state.settings.model
+    if conversation.timeline.started and given.get("model", model) != model:
+        _load_chosen(conversation, given)
     conversation.choose(**given)
+
+
+def switch(conversation: "Conversation", model: str) -> None:
+    _load_chosen(conversation, {"model": model})
+    with _loading(conversation.equipment):
+        conversation.switch(model)
+    reach(conversation, chat_model=False)
 
 
 def reach(conversation: "Conversation", *, chat_model: bool = True) -> None:
@@ -62,6 +65,14 @@ def reach(conversation: "Conversation", *, chat_model: bool = True) -> None:
         except LangQuantError as error:
             if sys.stdin.isatty():
                 out.notice(f"{error} Or choose another with --state-model, or do without: --updater learned.")
+
+
+def _load_chosen(conversation: "Conversation", given: dict[str, Any]) -> None:
+    from langquant.settings import chosen
+
+    settings, equipment = chosen(conversation.state.settings, given), conversation.equipment
+    with _loading(equipment):
+        equipment.load(equipment.chat_model(settings), settings.model, _may_pull)
 
 
 def _may_pull(name: str) -> bool:

@@ -31,12 +31,17 @@ class HandEdits(Struct):
 
 
 def go_back(
-    session: Editor, row: EventRow, settings: Settings | None = None, about: tuple[tuple[str, str], ...] = ()
+    session: Editor,
+    row: EventRow,
+    settings: Settings | None = None,
+    about: tuple[tuple[str, str], ...] = (),
+    *,
+    anew: bool = False,
 ) -> HandEdits:
     """Go to `row` with the edits that HEAD has had since their lines parted, and with `settings` or else HEAD's.
 
     If that changes nothing, nothing is stored, and HEAD follows only with the next event. After each exchange that is
-    then taken in again, give the result to `again`.
+    then taken in again, give the result to `again`. A branch that ends at `row` goes on, unless `anew`.
     """
     log = session.store.log
     with session.store.atomic():
@@ -46,6 +51,8 @@ def go_back(
             log, head, reversed(left), log.require(row.session, left[-1].parent or 0).turn if left else row.turn
         )
         session.timeline.visit(row)
+        if anew:
+            session.timeline.advance(replace(session.timeline.head, branch=None), ())
         settings = settings or (session.state if row == head.row else state_at(log, head.row)).settings
         if settings != session.state.settings:
             event = edits.settle(session.state, settings, session.equipment.counter(settings))

@@ -25,6 +25,7 @@ from langquant.state import AGENT, Settings, State
 from langquant.statefile import Document
 from langquant.text import storable
 from langquant.tokens import Counter
+from langquant.turn import warm_request
 from langquant_store.store import Store
 
 if TYPE_CHECKING:
@@ -71,8 +72,17 @@ class Editor:
         self.timeline.sync()
         self._meet_model()
 
-    def _meet_model(self) -> None:
-        settings = self.state.settings
+    def switch(self, model: str) -> None:
+        """Take another chat model with its tokenizer and window, all in one version, once it has answered."""
+        self.timeline.sync()
+        settings = chosen(self.state.settings, {"model": model})
+        # Some servers describe a model of any name, and refuse only to run it.
+        list(self.equipment.chat_model(settings).stream(warm_request(State(settings=settings))))
+        self._meet_model(settings)
+        self._first_choices["model"] = model
+
+    def _meet_model(self, settings: Settings | None = None) -> None:
+        settings = settings or self.state.settings
         fitted = self.equipment.fitted(settings)
         self._settle(fitted)
         if fitted.budget < settings.budget:

@@ -1,5 +1,5 @@
 """The human's side of a session: writes the transcript and reads it back. Nothing read here reaches a request,
-except the one exchange that `retry` or a replay hands in, as the human did.
+except the one exchange that `retry`, a regeneration or a replay hands in, as the human did.
 """
 
 from collections.abc import Iterable, Sequence

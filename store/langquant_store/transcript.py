@@ -48,6 +48,10 @@ class Transcript:
         """Each session, with the exchange that was written last."""
         return self.database.rows("SELECT session, arg_max(exchange, rowid) FROM transcript GROUP BY session")
 
+    def models(self) -> list[str]:
+        """The chat models that have been asked for a reply in any session."""
+        return [row[0] for row in self.database.rows("SELECT DISTINCT model FROM calls WHERE purpose = 'reply'")]
+
     def calls(self, session: str | None = None) -> list[CallRow]:
         rows = self.database.rows("FROM calls WHERE session = coalesce(?, session) ORDER BY rowid", session)
         return [CallRow(*row) for row in rows]

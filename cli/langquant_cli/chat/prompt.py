@@ -1,6 +1,7 @@
 """The line editor. Its history is in memory only, so the store stays the one place that holds what was said."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
@@ -8,6 +9,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.patch_stdout import patch_stdout
 
+from langquant import LangQuantError
 from langquant.session.conversation import Conversation
 from langquant.text import printable
 from langquant_cli.chat.slash import COMMANDS
@@ -30,11 +32,19 @@ class _Completer(Completer):
             typed, choices = name, {key: command.help for key, command in COMMANDS.items()}
         elif name in ("/drop", "/pin", "/unpin"):
             typed, choices = rest, {str(item.id): printable(one_line(item.full_text, 60)) for item in state.items}
+        elif name == "/model":
+            typed, choices = rest, dict.fromkeys(map(printable, self._models()), "")
         else:
             typed, choices = rest, dict.fromkeys(state.fields if name == "/add" else (), "")
         for choice, note in choices.items():
             if choice.startswith(typed):
                 yield Completion(choice, -len(typed), display_meta=note)
+
+    def _models(self) -> list[str]:
+        used = {self._conversation.state.settings.model}
+        with suppress(LangQuantError):
+            used.update(self._conversation.store.transcript.models())
+        return sorted(used)
 
 
 class Prompt:

@@ -5,16 +5,18 @@ import sys
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from langquant.session.conversation import Conversation, Pending, Reply
 from langquant_cli import opening, out
 
 
 def answer(
-    conversation: Conversation, message: str, *, reached: bool = False, sync: bool = True
+    conversation: Conversation, message: str, *, reached: bool = False, sync: bool = True, seed: int | None = None
 ) -> tuple[Pending, bool]:
     """Send `message` and show the reply. Gives the exchange to take in, and whether the user stopped the reply.
 
-    Unless they are `reached` already, the models are loaded first.
+    Unless they are `reached` already, the models are loaded first. A `seed` stands in for the session's.
     """
     load = None if reached else functools.partial(opening.reach, conversation)
     # A notice waits for the end of the reply, so as not to land in the middle of a line.
@@ -22,7 +24,10 @@ def answer(
     notify, conversation.notify = conversation.notify, notices.append
     reply, stopped = None, False
     try:
-        reply = Reply(conversation, conversation.prepare(message, sync=sync, load=load), stoppable=True)
+        asked = conversation.prepare(message, sync=sync, load=load)
+        if seed is not None:
+            asked = replace(asked, request=replace(asked.request, seed=seed))
+        reply = Reply(conversation, asked, stoppable=True)
         _show(reply.pieces())
     except KeyboardInterrupt:
         stopped = True

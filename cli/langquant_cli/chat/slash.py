@@ -7,7 +7,8 @@ from typing import NamedTuple
 from langquant import LangQuantError, statefile
 from langquant.session import history
 from langquant.session.conversation import Conversation
-from langquant_cli import actions, display, editor, out
+from langquant.session.regenerate import Regeneration
+from langquant_cli import actions, display, editor, opening, out
 
 _LOG_LINES = 10
 
@@ -16,7 +17,7 @@ class Command(NamedTuple):
     #: An argument in square brackets may be left out. The last one takes the rest of the line.
     usage: str
     help: str
-    run: Callable[..., None]
+    run: Callable[..., Regeneration | None]
 
 
 def is_command(line: str) -> bool:
@@ -27,7 +28,8 @@ def is_command(line: str) -> bool:
     return "\n" not in line.strip() or words[0].lower() in COMMANDS
 
 
-def run(conversation: Conversation, line: str) -> None:
+def run(conversation: Conversation, line: str) -> Regeneration | None:
+    """A regeneration is a turn, and so is left to the chat's loop."""
     name, *rest = line.strip().split(None, 1)
     command = COMMANDS.get("/quit" if name.lower() == "/exit" else name.lower())
     if command is None:
@@ -40,7 +42,7 @@ def run(conversation: Conversation, line: str) -> None:
         raise LangQuantError(f"That is not how {name} is used.", f"Write: {name} {command.usage}".strip())
     if command.run is not _quit:
         conversation.timeline.sync()
-    command.run(conversation, *map(_unquoted, given))
+    return command.run(conversation, *map(_unquoted, given))
 
 
 def _unquoted(text: str) -> str:
@@ -62,6 +64,21 @@ def _request(conversation: Conversation, message: str | None = None) -> None:
         out.remark((f"The system text ends with the recalled items {', '.join(map(str, recalled))}.", "dim"))
     elif message is None and conversation.state.settings.recall:
         out.remark(("What is recalled depends on the message: /request MESSAGE includes it.", "dim"))
+
+
+def _model(conversation: Conversation, name: str | None = None) -> None:
+    timeline, old = conversation.timeline, conversation.state.settings.model
+    before = timeline.head.row.version if timeline.started else None
+    if name is not None:
+        opening.switch(conversation, name)
+    settings = conversation.state.settings
+    window = f" · window of {settings.window:,} tokens" * bool(settings.window)
+    state_model = f" · state model {settings.state_model}" * conversation.needs_state_model
+    out.say(settings.model, (f"{window} · budget of {settings.budget:,}{state_model}", "dim"))
+    if before is not None and settings.model != old:
+        out.remark((f"The memory goes on. Version {before} keeps {old}: /undo goes back to it.", "dim"))
+    elif name is None:
+        out.remark(("/model NAME switches to another. `ollama list` has the names.", "dim"))
 
 
 def _transcript(conversation: Conversation) -> None:
@@ -118,6 +135,8 @@ COMMANDS = {
         "The items' ids and sources; why one is gone",
         lambda c, text=None: actions.blame(c.timeline, text),
     ),
+    "/regenerate": Command("", "Answer the last message again; the old reply keeps its branch", Regeneration),
+    "/model": Command("[NAME]", "Show the chat model, or go on with another", _model),
     "/undo": Command("", "Step back one version", lambda c: actions.undo(c.timeline)),
     "/checkout": Command("REV", "Go to a version or a branch", lambda c, rev: actions.checkout(c.timeline, rev)),
     "/branch": Command(
