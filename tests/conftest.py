@@ -6,11 +6,15 @@ import shutil
 import signal
 import ssl
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
+import live
 import scripted_judge
 from fake_server import FakeServer
 from langquant import judge
@@ -111,6 +115,31 @@ def server(monkeypatch):
     with FakeServer() as fake:
         monkeypatch.setenv("OLLAMA_HOST", fake.url)
         yield fake
+
+
+@pytest.fixture
+def wire():
+    """A loopback proxy in front of the real Ollama, and every body that passes it."""
+    upstream, bodies = live.ollama_url(), []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            bodies.append(body.decode())
+            answer = httpx.request(self.command, upstream + self.path, content=body, timeout=300, trust_env=False)
+            self.send_response(answer.status_code)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+        do_GET = do_POST
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}", bodies
+        proxy.shutdown()
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ import bulk
 import editing
 import first_token
 import prefix_share
+import proxy
 import reading
 import scale
 import shelf
@@ -35,12 +36,15 @@ ROWS: dict[str, Callable[[Bench], list[Result]]] = {
     "turns": first_token.back_to_back,
     "cold": first_token.resumed,
     "pause": first_token.after_pause,
+    "proxy": proxy.first_token,
+    "long-chat": proxy.long_chat,
     "update": update_time.compare,
     "prefix": prefix_share.compare,
     "scale": scale.compare,
     "read": reading.compare,
     "edit": editing.compare,
     "shelf": shelf.compare,
+    "history": proxy.own_time,
     "bulk": bulk.compare,
 }
 

@@ -64,6 +64,9 @@ class Sizes(Struct, frozen=True, kw_only=True):
     process_runs: int
     bulk: tuple[int, int]
     bulk_runs: int
+    #: Turns of a client's history: the two that the proxy's own time is taken at, and the one with a real model.
+    histories: tuple[int, int]
+    long_chat: int
 
 
 FULL = Sizes(
@@ -86,6 +89,8 @@ FULL = Sizes(
     process_runs=15,
     bulk=(1000, 10_000),
     bulk_runs=3,
+    histories=(20, 2000),
+    long_chat=200,
 )
 QUICK = Sizes(
     chat_budget=250,
@@ -108,6 +113,8 @@ QUICK = Sizes(
     process_runs=2,
     bulk=(20, 200),
     bulk_runs=1,
+    histories=(5, 50),
+    long_chat=12,
 )
 
 

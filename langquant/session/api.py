@@ -1,11 +1,12 @@
 """`LangQuantSession`: the Python face of a conversation, a superset of the original's."""
 
+import functools
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
@@ -26,6 +27,9 @@ from langquant.state import Layout, State
 from langquant.text import storable
 from langquant_store import query as views
 from langquant_store.store import Store
+
+if TYPE_CHECKING:
+    from langquant.session.awaiting import Awaiting
 
 _LOG = logging.getLogger("langquant")
 _DEFAULTS = Endpoints()
@@ -85,6 +89,7 @@ class LangQuantSession:
         opened = Store(None if store is None else Path(store), StoreError)
         self._conversation = Conversation(opened, session, Equipment(endpoints), _LOG.warning)
         self._explained = ""
+        self._reply: Reply | None = None
         self._conversation.choose(
             model=main_model,
             state_model=state_model,
@@ -156,19 +161,36 @@ class LangQuantSession:
         """
         return "".join(self.stream(user_message))
 
-    def stream(self, message: str) -> Iterator[str]:
+    def stream(self, message: str) -> Generator[str]:
         """The reply in pieces. The state is updated when the iterator is exhausted."""
         with self._use(sync=False) as conversation:
-            reply = Reply(conversation, conversation.prepare(message))
+            self._reply = reply = Reply(conversation, conversation.prepare(message))
             yield from reply.pieces()
             self._absorb()
             if reply.pending:
                 self._reported(conversation.update(reply.pending, "chat"))
 
-    def observe(self, user_message: str, assistant_response: str) -> Version:
-        """Update the state from an exchange that was made elsewhere."""
+    def observe(self, user_message: str, assistant_response: str, *, tool_results: Sequence[str] = ()) -> Version:
+        """Update the state from an exchange that was made elsewhere.
+
+        What tools or documents gave goes to the shelf as theirs. It can be recalled, but settles nothing.
+        """
         with self._use(sync=False) as conversation:
-            return self._reported(conversation.observe(user_message, assistant_response))
+            return self._reported(conversation.observe(user_message, assistant_response, tool_results))
+
+    async def achat(self, user_message: str) -> str:
+        """`chat`, for an event loop. A session's async calls take turns. Cancelling one hangs up on the model."""
+        return "".join([piece async for piece in self.astream(user_message)])
+
+    def astream(self, message: str) -> AsyncGenerator[str]:
+        return self._awaiting.each(self.stream(message))
+
+    async def aobserve(
+        self, user_message: str, assistant_response: str, *, tool_results: Sequence[str] = ()
+    ) -> Version:
+        return await self._awaiting.call(
+            lambda: self.observe(user_message, assistant_response, tool_results=tool_results)
+        )
 
     def retry(self) -> Version:
         """Redo the last update, if it failed or a crash kept it from running."""
@@ -304,6 +326,12 @@ class LangQuantSession:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @functools.cached_property
+    def _awaiting(self) -> "Awaiting":
+        from langquant.session.awaiting import Awaiting
+
+        return Awaiting(lambda: self._reply.hang_up() if self._reply else None)
 
     @contextmanager
     def _use(self, *, sync: bool = True) -> Iterator[Conversation]:

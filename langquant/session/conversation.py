@@ -7,7 +7,7 @@ No file is held during a model call.
 import functools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 
 from msgspec.structs import replace
@@ -129,8 +129,9 @@ class Conversation(Editor):
         finally:
             super().close()
 
-    def observe(self, user: str, assistant: str) -> Version:
-        exchange = Exchange(admitted(user), admitted(assistant), date.today().isoformat())
+    def observe(self, user: str, assistant: str, results: Sequence[str] = ()) -> Version:
+        tool = "\n\n".join(map(admitted, results if isinstance(results, list | tuple) else [results]))
+        exchange = Exchange(admitted(user), admitted(assistant), date.today().isoformat(), admitted(tool))
         self.go_on(exchange.user)
         self._broken = None
         with self._at_head():

@@ -52,30 +52,41 @@ class Reply:
         self._conversation, self._asked, self._stoppable = conversation, asked, stoppable
         #: Set once there is an exchange to take in, and it is stored.
         self.pending: Pending | None = None
+        self._streaming: Model | None = None
+        self._hung_up = False
+
+    def hang_up(self) -> None:
+        """For another thread: makes a reply that is under way fail, and count as one that the caller gave up."""
+        if model := self._streaming:
+            self._hung_up = True
+            model.route()[0].close()
 
     def pieces(self) -> Generator[str]:
         """The last character comes only once the reply is stored. Closing this early stores what has come."""
         conversation, text, shown = self._conversation, "", 0
         try:
-            with closing(conversation.model.stream(self._asked.request)) as stream:
+            self._streaming = model = conversation.model
+            with closing(model.stream(self._asked.request)) as stream:
                 while not isinstance(piece := next(stream), Ending):
                     text += piece
                     if (safe := len(text.rstrip()) - 1) > shown:
                         yield text[shown:safe]
                         shown = safe
+            self._streaming = None
             if not text.strip():
                 cause = "spent its whole reply on reasoning" if piece.reasoned else "gave an empty reply"
                 raise ModelError(f"The model {cause}.", "Try again, reword the message, or choose another model.")
             with interrupts.held():
                 self.pending = conversation.finish(self._asked, text, piece)
         except BaseException as error:
+            self._streaming = None
             if self.pending or isinstance(error, StoreError):
                 raise
             with interrupts.held():
                 if self._stoppable and isinstance(error, KeyboardInterrupt) and text.strip():
                     self.pending = conversation.cut_short(self._asked, text)
                 else:
-                    conversation.abandon(self._asked, text, broke=isinstance(error, ModelError))
+                    conversation.abandon(self._asked, text, broke=isinstance(error, ModelError) and not self._hung_up)
             raise
         if text[shown:]:
             yield text[shown:]

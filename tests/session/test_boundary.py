@@ -3,12 +3,9 @@
 import itertools
 import json
 import random
-import threading
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import duckdb
-import httpx
 import pytest
 
 import live
@@ -218,31 +215,6 @@ def test_a_request_that_depends_on_the_transcript_is_caught(tmp_path, monkeypatc
         twins.run("turn", "warm", tampering)
         with pytest.raises(AssertionError, match="The requests differ"):
             twins.run("warm")
-
-
-@pytest.fixture
-def wire():
-    """A loopback proxy in front of the real Ollama, and every body that passes it."""
-    upstream, bodies = live.ollama_url(), []
-
-    class Proxy(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            bodies.append(body.decode())
-            answer = httpx.request(self.command, upstream + self.path, content=body, timeout=300, trust_env=False)
-            self.send_response(answer.status_code)
-            self.end_headers()
-            self.wfile.write(answer.content)
-
-        do_GET = do_POST
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{proxy.server_port}", bodies
-        proxy.shutdown()
 
 
 def check_wire(wire, store):
