@@ -1,5 +1,6 @@
 """What a command and its slash command both do."""
 
+import re
 from typing import TYPE_CHECKING
 
 from langquant import LangQuantError
@@ -52,10 +53,15 @@ def add(conversation: "Conversation", field: str, text: str) -> None:
 
 def on_item(conversation: "Conversation", action: str, item_id: str) -> None:
     """`action` is drop, restore, pin or unpin."""
-    digits = item_id.strip("[]# ")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+    if not (given := re.fullmatch("([0-9]{1,18})(?:@([0-9]{1,9}))?", item_id.strip("[]# "))):
         raise LangQuantError(f"'{item_id}' is not an item's id.", "`blame` lists the items with their ids.")
-    display.edited(conversation.timeline, getattr(conversation, action)(int(digits)))
+    _ = conversation.counter  # Loading it may be slow, so it comes before the store is held.
+    with conversation.store.atomic():
+        if given[2]:
+            conversation.timeline.sync()
+            history.require_item(conversation.timeline, int(given[1]), int(given[2]))
+        version = getattr(conversation, action)(int(given[1]))
+    display.edited(conversation.timeline, version)
 
 
 def load(conversation: "Conversation", path: str) -> None:

@@ -113,10 +113,16 @@ class Shelf:
             if place != "state" and place != "gone":
                 yield Shelved(self.item(row), place)
 
+    def barred_by(self, dropped: int, rows: int) -> list[int]:
+        """The rows of the shelf that an entry of `dropped` takes with it."""
+        gone = self.item(dropped)
+        return [row for row in range(rows) if self.places[row] > STATE and _bars(gone, self.item(row))]
+
     def _is_barred(self, row: int) -> bool:
-        """Whether the item is an earlier version of one that the user took away afterwards, or quotes it."""
         item = self.item(row)
-        for gone in (self.item(dropped) for dropped, rows in self.dropped if row < rows):
-            if ((gone.root or gone.id) == (item.root or item.id) and item.id < gone.id) or gone.text in item.text:
-                return True
-        return False
+        return any(_bars(self.item(dropped), item) for dropped, rows in self.dropped if row < rows)
+
+
+def _bars(gone: Item, item: Item) -> bool:
+    """Whether `item` is an earlier version of one that the user took away afterwards, or quotes it."""
+    return ((gone.root or gone.id) == (item.root or item.id) and item.id < gone.id) or gone.text in item.text

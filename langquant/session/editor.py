@@ -21,7 +21,7 @@ from langquant.session.lives import lineage
 from langquant.session.shelved import Found, found, shelf_at
 from langquant.session.timeline import Notify, Rev, Timeline
 from langquant.settings import chosen
-from langquant.state import AGENT, Settings, State
+from langquant.state import AGENT, Settings, Shelved, State
 from langquant.statefile import Document
 from langquant.text import storable
 from langquant.tokens import Counter
@@ -167,13 +167,16 @@ class Editor:
 
     def preview(self, message: str, rev: Rev = "HEAD") -> str:
         """The system text that `message` would be sent with at `rev`. It asks no server and commits nothing."""
+        return scaffold.render(*self.would_recall(message, rev))
+
+    def would_recall(self, message: str, rev: Rev) -> tuple[State, tuple[Shelved, ...]]:
         state, recall = self.state, self.recall
         if rev != "HEAD":
             row = self.timeline.resolve(rev)
             state = self.timeline.state_at(row)
             recall = Recall(lambda: shelf_at(self.timeline, row), self._encoder)
         message, counter = admitted(message), self.equipment.counter(state.settings)
-        return scaffold.render(state, recall.for_message(state, message, counter) if message.strip() else ())
+        return state, recall.for_message(state, message, counter) if message.strip() else ()
 
     def commit(self, origin: str, event: Event) -> Version:
         ledger, meant = Ledger(self.state), self.timeline.head.branch

@@ -17,6 +17,7 @@ from langquant.session.codec import event_of, folded, state_at
 from langquant.session.lives import Life as Life
 from langquant.session.lives import blame as blame
 from langquant.session.lives import lives as lives
+from langquant.session.lives import require_item as require_item
 from langquant.session.shelved import Found as Found
 from langquant.session.shelved import past_item, shelf_at
 from langquant.session.timeline import Notify, Timeline

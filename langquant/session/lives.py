@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from langquant.errors import LangQuantError
 from langquant.events import SUPERSEDED, Add, Op, Pin, Replace, Set, Unpin
 from langquant.recall import Shelf
 from langquant.recall.shelf import Place
@@ -100,6 +101,22 @@ def lineage(timeline: Timeline, item_id: int) -> tuple[Item, list[Item]] | None:
     roots = {items[at].root or at for at in line}
     current = (it for it in items.values() if every[it.id].place in ("state", "shelved") and it.id != item_id)
     return items[item_id], [item for item in current if (item.root or item.id) in roots]
+
+
+def require_item(timeline: Timeline, item_id: int, version: int) -> None:
+    """Refuse unless `version` added this item on the way to HEAD. Elsewhere the same id may be another item's."""
+    row, head = timeline.resolve(version), timeline.head
+    if not any(isinstance(op, Add | Replace) and op.item.id == item_id for op in event_of(row).ops):
+        raise LangQuantError(
+            f"Version {version} of '{timeline.name}' did not add an item {item_id}.",
+            "Check the store and the session, or write the report anew.",
+        )
+    if row.depth > head.row.depth or timeline.log.line(head.row, head.row.depth - row.depth + 1)[0] != row:
+        here = f"the branch '{head.branch}'" if head.branch else "the way to HEAD"
+        raise LangQuantError(
+            f"Item {item_id}@{version} is not on {here}, so nothing was changed.",
+            "Check out its branch first: `langquant branch` lists them.",
+        )
 
 
 def _fate(op: Op, row: EventRow) -> Fate:

@@ -36,10 +36,11 @@ def found(item: Item, place: Place, score: float) -> Found:
     )
 
 
-def shelf_at(timeline: Timeline, row: EventRow) -> Shelf:
-    return (
-        timeline.shelf if row == timeline.head.row else segments.shelf_at(timeline.log, replace(timeline.head, row=row))
-    )
+def shelf_at(timeline: Timeline, row: EventRow, *, own: bool = False) -> Shelf:
+    """The caller may change a shelf that is its `own`."""
+    if row == timeline.head.row and not own:
+        return timeline.shelf
+    return segments.shelf_at(timeline.log, replace(timeline.head, row=row))
 
 
 def past_item(shelf: Shelf, item_id: int) -> Item | None:

@@ -1,6 +1,7 @@
 """One DuckDB file of a store, attached while the store is held by an instance that can open nothing else."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ SCRIPTS = Path(__file__).parent / "sql"
 _STORAGE_VERSION = "v2.0.0"
 #: The bytes of a DuckDB file before its first block.
 _HEADERS = 3 * 4096
+#: FAT keeps the time of a file in steps of two seconds.
+_COARSEST_CLOCK_NS = 2 * 10**9
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -72,6 +75,13 @@ class Database:
         """It changes when another file takes this one's place. None if there is no file."""
         found = self.path.stat() if self.path and self.path.exists() else None
         return found and (found.st_ino, found.st_mtime_ns)
+
+    def at_rest(self) -> tuple[int, int] | None:
+        """`identity`, unless a write is under way, or so recent that a coarse clock may give the next the same time."""
+        found = self.identity()
+        if not found or Path(f"{self.path}.wal").exists() or abs(time.time_ns() - found[1]) < _COARSEST_CLOCK_NS:
+            return None
+        return found
 
     @contextmanager
     def attached(self, *, write: bool = False) -> Iterator[Connection]:

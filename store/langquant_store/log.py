@@ -75,6 +75,23 @@ class EventLog:
         """Every session's branches with their versions, and which is checked out. None is a HEAD on no branch."""
         return self._rows(_TIPS)
 
+    def heads(self) -> dict[str, tuple[str | None, int, int]]:
+        """The branch, version and turn of every session's HEAD."""
+        query = f"SELECT session, branch, version, turn FROM ({_TIPS}) JOIN events USING (session, version)"
+        return {row[0]: row[1:] for row in self._rows(f"{query} WHERE current")}
+
+    def openings(self, sessions: list[str], count: int) -> dict[str, list[EventRow]]:
+        """The first `count` versions of each of `sessions`."""
+        found = collections.defaultdict[str, list[EventRow]](list)
+        query = "FROM events WHERE version < ? AND session IN (SELECT unnest(?)) ORDER BY version"
+        for row in self._rows(query, count, sessions):
+            found[row[0]].append(EventRow(*row))
+        return found
+
+    def stamp(self) -> object:
+        """While this stays the same and is not None, so does the log. It takes no lock and opens no file."""
+        return self.database.at_rest()
+
     def checked_out(self) -> dict[str, tuple[str | None, bytes | None, list[EventRow]]]:
         """Of every session: the branch of its HEAD, the snapshot before that if any, and the line from there to it."""
         heads = f"SELECT session, branch, version AS head, base FROM ({_TIPS}) JOIN events USING (session, version)"

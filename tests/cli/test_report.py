@@ -1,37 +1,12 @@
+"""The command, and the guarded ids that its page hands out. The page itself is tested in tests/page."""
+
+import subprocess
+import sys
+
 import pytest
 
-from browser import Browser
 from langquant import LangQuantSession
 from support import LITERAL
-
-HOSTILE = [
-    "</script><script>document.title = 'run'</script>",
-    "<!-- <script>",
-    "<img src=x onerror=\"document.title = 'run'\"> &amp; $script ${data}",
-    "one\u2028two",
-    "nul\x00byte",
-]
-EVERY_SCAFFOLD = """
-    const $ = (id) => document.getElementById(id), seen = [];
-    for (const option of $("branch").options) {
-      $("branch").value = option.value;
-      $("branch").dispatchEvent(new Event("change"));
-      const places = [...Array(+$("slider").max + 1).keys()];
-      for (const place of [...places, ...places.map((at) => (at * 37) % places.length)]) {
-        $("slider").value = place;
-        $("slider").dispatchEvent(new Event("input"));
-        seen.push([+$("place").textContent.split(" ")[1], $("scaffold").textContent]);
-      }
-    }
-    seen"""
-ROWS = "[...document.querySelectorAll('.row .text')].map((row) => row.textContent)"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    opened = Browser(tmp_path_factory.mktemp("profile"))
-    yield opened
-    opened.close()
 
 
 @pytest.fixture
@@ -64,80 +39,29 @@ def test_a_bad_path_is_refused(session, store, cli, tmp_path):
     assert "3 May" in session.show()
 
 
-@pytest.mark.live
-def test_the_slider_shows_the_exact_scaffold_of_every_version(session, store, written, browser):
-    session.configure(goal="Launch", constraints=["No Redis"])
-    session.add("vocabulary", "cut: two\nlines")
-    session.add("decisions", "Twice")
-    session.add("artifacts", "Twice")
-    for number in range(50):
-        session.observe(f"+Crate {number} weighs {number * 7} kg.\n-Crate {number - 9} weighs 63 kg.", "Noted.")
-    session.branch("headed", 8)
-    with LangQuantSession(store=store, session=session.name, layout="sections") as other:
-        for message in ("The launch is on 3 May.>The launch is on 17 May.", "fail", *(f"+{it}" for it in HOSTILE)):
-            other.observe(message, "Noted.")
-        other.configure(goal="Land")
-    browser.open(written())
-    expected = {version.version: session.show(version.version) for version in session.log(all=True)}
-    seen = browser.run(EVERY_SCAFFOLD)
-    assert {version for version, _ in seen} == set(expected)
-    assert [version for version, text in seen if text != expected[version]] == []
-    assert browser.run("byId('right').textContent") == session.show(15)  # turn 11, as on the left
-    assert browser.complaints == []
-
-
-@pytest.mark.live
-def test_it_shows_the_shelf_at_each_version_and_what_a_turn_recalled(session, written, browser):
-    session.observe("The launch is on 3 May.>The launch is on 17 May.\n+The gate code is 4711.", "Noted.")
-    for start in range(0, 60, 20):
-        session.observe("\n".join(f"+Crate {start + number}" for number in range(20)), "Noted.")
-    session.observe("What is the gate code?", "4711.")
-    (asked,) = session.log(1)
-    shelved = [life for life in session.blame("") if life.place not in ("state", "gone")]
-    session.drop(session.blame("gate code")[0].id)
-    browser.open(written())
-
-    def listed(kind, version):
-        browser.run(f"byId('fate').value = '{kind}'; lives.filter(); goTo(versions.get({version}))")
-        return browser.run("lives.shown.map((life) => life.text)")
-
-    assert [listed("shelf", 1), listed("shelf", 2)] == [[], ["The launch is on 3 May."]]
-    assert len(listed("shelf", asked.version + 1)) == len(shelved) - 1
-    assert listed("shelf", asked.version) == [life.text for life in shelved]
-    assert "The gate code is 4711." in listed("recalled", asked.version)
-    assert "4711. facts · recalled · was on the shelf" in browser.run("byId('changes').textContent")
-    life = browser.run(
-        "lives.choose(lives.shown.findIndex((it) => it.text.includes('4711'))); byId('life').textContent"
+def test_it_needs_no_server_library(session, tmp_path):
+    program = (
+        "import sys; sys.modules.update(starlette=None, uvicorn=None, mcp=None)\n"
+        f"from langquant_cli import main; main(['report', '-o', {str(tmp_path / 'r.html')!r}])"
     )
-    assert life.endswith("retired in turn 6 (by hand); recalled in turn 6; gone at the end")
-    assert browser.complaints == []
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert "3 May" in (tmp_path / "r.html").read_text("utf-8")
 
 
-@pytest.mark.live
-def test_users_text_stays_text_and_nothing_loads(session, written, browser):
-    session.branch("<i>branch")
-    session.observe("\n".join(f"+{text}" for text in HOSTILE), " ".join(HOSTILE))
-    browser.open(path := written("--transcript"))
-    assert browser.run(ROWS)[1:] == [text.replace("\x00", "␀") for text in HOSTILE]
-    assert HOSTILE[0] in browser.run("byId('exchange').textContent")
-    assert browser.run("document.title") == "<b>$data · LangQuant"
-    assert browser.run("[document.scripts.length, document.querySelectorAll('img, i, h1 b').length]") == [2, 0]
-    assert [sent["request"]["url"] for sent in browser.seen("Network.requestWillBeSent")] == [path.as_uri()]
-    assert browser.complaints == []
-    assert browser.run("fetch('data:,x').then(() => 'loaded', () => 'refused')") == "refused"
+def test_an_id_with_its_version_reaches_no_other_item(session, cli):
+    session.branch("other")
+    session.add("facts", "Only on the other branch")
+    session.checkout("main")
+    session.add("facts", "Only on main")
+    assert "Item 2@2 is not on the branch 'main'" in cli("drop", "2@2").err
+    assert "did not add an item 1" in cli("drop", "1@3").err
+    assert "no version '99'" in cli("drop", "2@99").err
+    assert "not an item's id" in cli("drop", "2@").err
+    assert "Only on main" in session.show()
 
-
-@pytest.mark.live
-def test_it_works_by_keyboard_and_draws_only_the_rows_in_view(session, store, written, browser):
-    session.observe("\n".join(f"+Crate {number}" for number in range(300)), "Noted.")
-    (store / "transcript.duckdb").unlink()
-    browser.open(written(), scheme="dark")
-    assert 5 < len(browser.run(ROWS)) < 20
-    browser.press("Tab", "Tab", "Tab", "Tab", "Home", "ArrowRight")
-    assert browser.run("byId('place').textContent") == "Version 1 · turn 1"
-    browser.press("/", *"e 299")
-    assert browser.run(ROWS) == ["Crate 299"]
-    browser.press("Tab", "Tab", "ArrowDown", "Enter")
-    assert "added in turn 2" in browser.run("byId('life').textContent")
-    assert browser.run("byId('place').textContent") == "Version 2 · turn 2"
-    assert browser.complaints == []
+    assert cli("drop", "2@3").code == 0
+    assert "Only on main" not in session.show()
+    session.undo()
+    session.undo()
+    session.add("facts", "Under the same id, after an undo")
+    assert "is not on the branch" in cli("drop", "2@3").err

@@ -7,7 +7,8 @@ from typer import Argument
 from langquant_cli import actions, display, opening, streams
 from langquant_cli.options import Choices, Place, Servers
 
-Id = Annotated[str, Argument(metavar="ID", help="An item's id, as `blame` and `search` list them.")]
+_ID = "An item's id, as `blame` and `search` list them. ID@VERSION is refused unless VERSION added it to this branch."
+Id = Annotated[str, Argument(metavar="ID", help=_ID)]
 
 
 def edit(place: Place) -> None:

@@ -17,17 +17,18 @@ def report(
 ) -> None:
     """Write the session as one HTML page that works offline: tokens, items, every scaffold, and the branches."""
     from langquant.statefile import write_atomically
-    from langquant_cli.report.page import page
-    from langquant_replay.reporting import gather
+    from langquant_replay.reporting.whole import gather
+    from langquant_serve.page.document import offline
 
     # This also keeps a slip of the hand from putting a page in the place of the store or of a saved state.
     if output.suffix.lower() not in (".html", ".htm"):
         raise LangQuantError(f"A browser would not open {output} as a page.", "Give -o a name that ends in .html.")
     archive = opening.archive_at(place)
-    gathered = gather(archive.store, archive.timeline(place.session), transcript=transcript)
-    write_atomically(output, page(gathered))
+    folder = str(archive.store.path) if place.store else ""
+    gathered = gather(archive.store, archive.timeline(place.session), transcript=transcript, folder=folder)
+    write_atomically(output, offline(gathered))
     out.say(str(output))
-    if transcript and not gathered.counted:
+    if transcript and not gathered.said:
         out.notice("The store has no transcript of this session, so the page has none.")
     elif not transcript:
         out.remark("The transcript is left out (--transcript adds it), but items quote the conversation.")

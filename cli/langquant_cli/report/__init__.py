@@ -1,1 +1,0 @@
-"""A session as one HTML page that needs nothing but a browser."""

@@ -1,0 +1,1 @@
+"""What the memory page is given: in parts while it is live, and whole for `report`."""
