@@ -48,7 +48,7 @@ def check(served, bodies, model):
         app.messages.append(message)
         app.messages.append({"role": "assistant", "content": app.ask(max_tokens=4)})
         (sent,) = (it for it in bodies()[start:] if message["content"] in it["messages"][-1]["content"])
-        served.settle()
+        session = app.session
         recorded = markers(str([it for it in session.log() if it.version <= app.version]))
         leaked = markers(str(sent)) - recorded - markers(message["content"])
         assert not leaked, f"Leaked: {sorted(kinds(leaked))}"
