@@ -30,6 +30,8 @@ UPDATER_WINDOW = 4096
 #: The updaters whose proposals the judge reads.
 JUDGED = ("learned", "select", "generate", "generate-contrastive")
 _AHEAD = 16
+#: The clients of a server may name any number of models. After this many, each is opened anew.
+_MOST_MODELS = 100
 
 T = TypeVar("T")
 
@@ -130,9 +132,8 @@ class Equipment:
         model = self.chat_model(settings)
         window = model.info().window
         if not settings.tokenizer or settings.counter == ESTIMATE:
-            if model not in self._own_counters:
-                self._own_counters[model] = model.counter() or ESTIMATOR
-            counter = self._own_counters[model]
+            if not (counter := self._own_counters.get(model)):
+                counter = self._own_counters[model] = model.counter() or ESTIMATOR
             self._counters[counter.name] = counter
             settings = replace(settings, counter=counter.name)
         budget = min(settings.budget, largest_budget(window))
@@ -157,6 +158,8 @@ class Equipment:
         self._models.clear()
 
     def _open(self, spec: str, window: int) -> Model:
-        if (spec, window) not in self._models:
-            self._models[spec, window] = open_model(spec, self.endpoints, window=window, progress=self.progress)
-        return self._models[spec, window]
+        if not (model := self._models.get((spec, window))):
+            if len(self._models) >= _MOST_MODELS:
+                self._models, self._own_counters = {}, {}
+            model = self._models[spec, window] = open_model(spec, self.endpoints, window=window, progress=self.progress)
+        return model

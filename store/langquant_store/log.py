@@ -175,12 +175,12 @@ class EventLog:
     def namings(self, after: int) -> list[NameRow]:
         return [NameRow(*row) for row in self._rows("FROM names WHERE seq > ? ORDER BY seq", after)]
 
-    def outline(self, session: str | None, first: int, patterns: tuple[str, str]) -> list[tuple[Any, ...]]:
+    def outline(self, session: str | None, first: int, patterns: Sequence[str]) -> list[tuple[Any, ...]]:
         """From the version `first` on: session, version, parent, origin, and each pattern's group in the payload."""
-        query = """SELECT session, version, parent, origin, regexp_extract(payload, ?, 1), regexp_extract(payload, ?, 1)
-                   FROM events WHERE version >= ? {} ORDER BY version"""
-        scope = [session] if session else []
-        return self._rows(query.format("AND session = ?" * len(scope)), *patterns, first, *scope)
+        scope, found = [session] if session else [], ", regexp_extract(payload, ?, 1)" * len(patterns)
+        where = f"version >= ?{' AND session = ?' * len(scope)}"
+        query = f"SELECT session, version, parent, origin{found} FROM events WHERE {where} ORDER BY version"
+        return self._rows(query, *patterns, first, *scope)
 
     def event(self, session: str, version: int) -> EventRow | None:
         rows = self._rows("FROM events WHERE version = ? AND session = ?", version, session)

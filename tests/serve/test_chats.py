@@ -177,6 +177,12 @@ class TestChatsThatOpenAlike:
         a.say("+tea")
         assert b.say("+jam").memory() == ["jam"]
 
+    def test_documents_that_leave_no_trace_in_the_history_stay_apart(self, served):
+        a, b = (served.app().say(f"<context>The code is {it}.</context>Read this.") for it in ("4471", "9023"))
+        served.settle()
+        assert [life.text for life in b.say("?").session.blame("code")] == ["The code is 9023."]
+        assert [life.text for life in a.say("?").session.blame("code")] == ["The code is 4471."]
+
     def test_examples_that_both_start_with_do_not_join_them(self, served):
         a = served.app().had("An example", "Another").say("+tea")
         a.session.add("facts", "by hand")

@@ -1,10 +1,12 @@
 """Disconnects, slow chats, crashes, other writers and the log."""
 
 import json
+import re
 import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
@@ -174,3 +176,10 @@ def test_the_command_logs_no_conversation_text_and_stops_on_ctrl_c(server, store
     assert all(line in log for line in ("Catching up on 10", "not in the state", "HTTP 400")), log
     assert "zq" not in log and "Traceback" not in log, log
     assert "zq5" in LangQuantSession(store=store, session=app.name).state.facts
+
+
+def test_the_examples_of_the_docs_run(served):
+    page = (Path(__file__).parents[2] / "docs" / "serve.md").read_text("utf-8")
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block.replace("http://127.0.0.1:11534", served.url), {})
+    assert [served.session(name).state.turn for name in served.names()] == [2, 2]

@@ -14,6 +14,8 @@ from langquant_store.store import Store
 SERVED, CAUGHT_UP = "serve", "catch-up"
 #: In an event's `about`, the exchange that a chat went back to.
 AFTER = "after"
+#: In an event's JSON: its exchange, its `AFTER`, and whether it holds a tool's words.
+_SOUGHT = EXCHANGE, rf'\["{AFTER}","([^"]*)"\]', '"speaker":"(tool)"'
 
 
 class Node:
@@ -40,8 +42,8 @@ class Tree:
         self.by_key: dict[str, list[Node]] = {}
         #: Where the client was last seen to be.
         self.latest = self.root
-        #: Whether it holds anything that the client's history does not: an edit, or a turn that was made elsewhere.
-        self.edited = False
+        #: Whether it holds more than its keys stand for: an edit, a turn made elsewhere, or a tool's words.
+        self.private = False
         self.undone: set[int] = set()
         #: The number of its last move, and the version that is checked out.
         self.seq = self.head = 0
@@ -79,7 +81,7 @@ class Tree:
         tips = [tip for tip in self._tips.values() if self._at(tip) is node]
         return next((it for it in self._line(max(tips or node.versions or [0])) if it not in self.undone), 0)
 
-    def add_event(self, version: int, parent: int | None, origin: str, exchange: str, after: str) -> None:
+    def add_event(self, version: int, parent: int | None, origin: str, exchange: str, after: str, tool: str) -> None:
         node = self._at(parent)
         if key := key_in(exchange):
             node = self.grow(self.nodes.get(exchange[-DIGITS:], node), key)
@@ -89,7 +91,7 @@ class Tree:
             node.served |= origin == SERVED
         elif after in self.nodes:
             self.latest = node = self.nodes[after]
-        self.edited |= not key and origin not in NOT_EDITS
+        self.private |= bool(tool) or (not key and origin not in NOT_EDITS)
         self._versions[version] = parent, node
 
     def add_move(self, move: Move) -> None:
@@ -100,7 +102,7 @@ class Tree:
             self._branch, self.head = move.branch, move.version
         if move.kind == "undo" and move.previous is not None:
             self.undone.add(move.previous)
-            self.edited = True
+            self.private = True
         elif move.kind in ("checkout", "branch") and move.checkout and self.undone:
             self.undone.difference_update(self._line(move.version))
 
@@ -150,9 +152,8 @@ class Forest:
             tree.name, self._named[row.name], self._names = row.name, tree, row.seq
         moves = [it for it in log.moves(None, self._seq) if it.session in self.trees] if seq > self._seq else []
         grown = {it.session: size for it in moves if it.version >= (size := self.trees[it.session].size)}
-        sought = EXCHANGE, rf'\["{AFTER}","([^"]*)"\]'
         for session, first in [(None, 0)] if afresh else grown.items():
-            for of, *event in log.outline(session, first, sought):
+            for of, *event in log.outline(session, first, _SOUGHT):
                 if of in self.trees:
                     self.trees[of].add_event(*event)
         for move in moves:

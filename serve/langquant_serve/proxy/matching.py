@@ -74,7 +74,7 @@ def among(
 ) -> Tree | None:
     """The session that a history without an id goes on in. With `held`, a chat that is not stored yet opened like it.
 
-    A session that was never edited holds just what its history gives, so between two of those little can go wrong.
+    A session that is not `private` holds just what its history gives, so between two of those little can go wrong.
     """
     starts = {*keys.past[:2], next((key for key in keys.past if key not in forest.void), "")}
     runs = (within(forest, tree, keys) for tree in trees if not tree.by_key.keys().isdisjoint(starts))
@@ -105,7 +105,7 @@ def among(
     best = max([*map(rank, found), (int(held), held)])
     tied, held = [it for it in found if rank(it) == best], held and best == (1, True)
     likely = [it for it in tied if waits(it) or repeats(it)]
-    if best[1] and not any(it.tree.edited for it in likely):
+    if best[1] and not any(it.tree.private for it in likely):
         if held:
             return None
         if waiting := [it for it in likely if waits(it)]:
@@ -116,7 +116,7 @@ def among(
         return None
     (match,) = tied
     ours = repeats(match) or (waits(match) and any(it.served for it in match.path))
-    return match.tree if not match.tree.edited or ours or telling(match) else None
+    return match.tree if not match.tree.private or ours or telling(match) else None
 
 
 def _follow(forest: Forest, start: Match, keys: Sequence[str]) -> Match:

@@ -185,8 +185,8 @@ class Memory:
         trees = [it for it in forest.trees.values() if it.first_name.startswith(first) and caller.owns(it.name)]
         if start and (tree := matching.among(forest, trees, keys, self._is_busy, held=bool(held))):
             return tree.name
-        # While a held opening stays, no other chat can take an edited session that opened the same way for its own.
-        rivals = (node for it in trees if it.edited for node in it.root.children.values() if node.key == start)
+        # While a held opening stays, no other chat can take a private session that opened the same way for its own.
+        rivals = (node for it in trees if it.private for node in it.root.children.values() if node.key == start)
         return held if held and all(it.children for it in rivals) else f"{first}{secrets.token_hex(4)}"
 
     def _is_busy(self, tree: Tree) -> bool:
@@ -252,8 +252,8 @@ class Memory:
         return conversation, tree, node, missing
 
     def _source(self, ids: Ids, own: Tree, keys: Sequence[str]) -> Tree | None:
-        """The edited session that has most of these exchanges. What was dropped there must not be learnt again here."""
-        others = (it for it in self._forest.trees.values() if it.edited and it is not own and ids.caller.owns(it.name))
+        """The private session that has most of these exchanges. What was dropped there must not be learnt here."""
+        others = (it for it in self._forest.trees.values() if it.private and it is not own and ids.caller.owns(it.name))
         shared = {it: count for it in others if (count := len(it.by_key.keys() & keys))}
         return max(shared, key=shared.__getitem__, default=None)
 
