@@ -47,7 +47,7 @@ IDLE = "$('#view').firstChild && !$('[aria-busy=true], .waiting')"
 
 def fill(folder: Path, turns: int) -> None:
     """Recall is off while the turns are made, which would take most of the time, and on afterwards."""
-    with closing(Archive(folder, print).conversation("long", Equipment(Endpoints()), resume=False)) as talk:
+    with closing(Archive(folder, lambda _: None).conversation("long", Equipment(Endpoints()), resume=False)) as talk:
         talk.choose(updater="rules", recall=0)
         talk.begin()
         timeline, said = talk.timeline, list(itertools.islice(synthetic.exchanges(briefing=0), turns))
@@ -124,7 +124,11 @@ def measure(browser: Browser, url: str, store: Path) -> None:
     report("Try a message", lambda n: timed(typing("#message", f"When do we ship {n + 2} crates of slate?")))
     timed("go({view: 'history'})", "$('.key.transcript')")
     report("Move the slider", lambda n: timed(typing("#slider", str(n * 19 + 7))))
-    report("Score two branches", lambda _: timed("go({view: 'branches'})"), 1)
+    timed("go({view: 'branches'})")
+    report("Score two branches", lambda _: timed("named('Score them', '#view').click()"), 1)
+    browser.run("askToErase(new Here(source), 'ferry in Osmar')")
+    erasing = "named('Show what', 'dialog').click()", "$('dialog .notice')"
+    report("Show what an erasure would take", lambda _: timed(*erasing), 1)
     print(f"\nThe first screen takes {sizes[0] / 1e3:,.0f} kB of data, and the history {sizes[1] / 1e6:.1f} MB.")
 
 

@@ -98,7 +98,9 @@ class Shelf:
         return item
 
     def place(self, row: int) -> Place:
-        return "gone" if self.places[row] > STATE and self._is_barred(row) else PLACES[self.places[row]]
+        return (
+            "gone" if self.dropped and self.places[row] > STATE and self._is_barred(row) else PLACES[self.places[row]]
+        )
 
     def get(self, ids: Iterable[int]) -> tuple[Shelved, ...]:
         """Those of `ids` that are on the shelf."""

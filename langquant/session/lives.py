@@ -1,6 +1,7 @@
 """The lives of a branch's items: where each came from, when it was recalled, and where it went."""
 
 import collections
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ from langquant.text import plain
 from langquant_store.records import EventRow
 
 _REASONS = {"replace": "replaced", "retire": "retired", "evict": "evicted", "expire": "expired"}
+_IDS = re.compile(r'"id":([0-9]+)')
 
 
 class Fate(Struct, frozen=True, kw_only=True):
@@ -90,17 +92,28 @@ def lives(line: Sequence[EventRow]) -> list[Life]:
 
 def lineage(timeline: Timeline, item_id: int) -> tuple[Item, list[Item]] | None:
     """An item of the branch, and the items that are current in its place: in the state, or still true on the shelf."""
-    every, shelf = {life.id: life for life in lives(timeline.log.line(timeline.head.row))}, timeline.shelf
-    items = {it.id: replace(item, pinned=it.pinned) for it in every.values() if (item := past_item(shelf, it.id))}
-    if item_id not in items:
+    shelf = timeline.shelf
+    if past_item(shelf, item_id) is None:
         return None
     # An item that replaces several has the root of only one of them, so the successors are followed too.
-    line = [item_id]
-    for at in line:
-        line += (it.successor for it in every[at].fates if it.successor in items and it.successor not in line)
-    roots = {items[at].root or at for at in line}
-    current = (it for it in items.values() if every[it.id].place in ("state", "shelved") and it.id != item_id)
-    return items[item_id], [item for item in current if (item.root or item.id) in roots]
+    line, pins = {item_id}, dict[int, bool]()
+    for row in timeline.log.line(timeline.head.row):
+        # The store is held meanwhile, so only the events that may matter are decoded.
+        if 'pin"' not in row.payload and line.isdisjoint(map(int, _IDS.findall(row.payload))):
+            continue
+        for op in event_of(row).ops:
+            if isinstance(op, Pin | Unpin):
+                pins[op.id] = isinstance(op, Pin)
+            elif not isinstance(op, Add | Set) and op.id in line:
+                line.add(_fate(op, row).successor or op.id)
+
+    def pinned(item: Item) -> Item:
+        return replace(item, pinned=pins.get(item.id, item.pinned))
+
+    items = {item.id: item for item in map(shelf.item, range(len(shelf.ids)))}
+    roots = {items[it].root or it for it in line & items.keys()}
+    related = (it for it in items.values() if (it.root or it.id) in roots and it.id != item_id)
+    return pinned(items[item_id]), [pinned(it) for it in related if place_of(shelf, it.id) in ("state", "shelved")]
 
 
 def require_item(timeline: Timeline, item_id: int, version: int) -> None:

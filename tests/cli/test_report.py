@@ -29,6 +29,8 @@ def test_the_transcript_is_included_only_when_asked(session, written):
     session.branch("other")
     page = written().read_text("utf-8")
     assert "3 May" in page and "Reykjavik" not in page and "walruses" not in page
+    exchange = session.sql("SELECT exchange FROM history WHERE turn = 1")[0]["exchange"]
+    assert exchange not in page  # Through the server, it is made from a hash of the words.
     page = written("--transcript").read_text("utf-8")
     assert "Reykjavik" in page and "walruses" in page
 

@@ -7,6 +7,7 @@ from typer import Option
 
 from langquant import LangQuantError
 from langquant_cli import opening, out
+from langquant_cli.flags import respelled
 from langquant_cli.options import Place, switch
 
 
@@ -15,7 +16,7 @@ def report(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="The file to write.")],
     transcript: Annotated[bool, switch("--transcript", help="Include the messages and replies.")] = False,
 ) -> None:
-    """Write the session as one HTML page that works offline: tokens, items, every scaffold, and the branches."""
+    """Write the session's memory page as one HTML file that works offline."""
     from langquant.statefile import write_atomically
     from langquant_replay.reporting.whole import gather
     from langquant_serve.page.document import offline
@@ -25,7 +26,8 @@ def report(
         raise LangQuantError(f"A browser would not open {output} as a page.", "Give -o a name that ends in .html.")
     archive = opening.archive_at(place)
     folder = str(archive.store.path) if place.store else ""
-    gathered = gather(archive.store, archive.timeline(place.session), transcript=transcript, folder=folder)
+    timeline = archive.timeline(place.session)
+    gathered = gather(archive.store, timeline, transcript=transcript, folder=folder, spelled=respelled)
     write_atomically(output, offline(gathered))
     out.say(str(output))
     if transcript and not gathered.said:

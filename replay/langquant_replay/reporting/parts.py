@@ -13,7 +13,7 @@ from langquant.text import plain, printable
 from langquant.tokens import ESTIMATOR, load_counter
 from langquant_replay.comparing.run import compare_versions
 from langquant_replay.comparing.table import measures
-from langquant_replay.reporting.versions import Line, Part, Walk
+from langquant_replay.reporting.versions import Line, Part, Spelled, Walk
 from langquant_store.records import MessageRow
 from langquant_store.store import Store
 
@@ -60,17 +60,17 @@ def recollection(timeline: Timeline, state: State, recalled: Sequence[Shelved]) 
     return Recollection(walk.part([]), items, entries(state, recalled), state.settings.recall_room)
 
 
-def moment(timeline: Timeline, version: int) -> Moment:
-    walk = Walk(timeline)
+def moment(timeline: Timeline, version: int, spelled: Spelled) -> Moment:
+    walk = Walk(timeline, spelled)
     versions = list(walk.through([timeline.resolve(version)]))
     state = walk.ledger.state()
     items = [walk.line(item) for item in state.items]
     return Moment(walk.part(versions), items, len(walk.shelf), state.fields, entries(state))
 
 
-def history(timeline: Timeline, after: int) -> Part:
+def history(timeline: Timeline, after: int, spelled: Spelled) -> Part:
     """Every version above `after`, of any branch or of none."""
-    log, walk = timeline.log, Walk(timeline)
+    log, walk = timeline.log, Walk(timeline, spelled)
     with log.reading():
         (last,) = log.events(timeline.id, 1)
         rows = log.events(timeline.id, max(last.version - after, 0))

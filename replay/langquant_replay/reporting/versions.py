@@ -4,7 +4,7 @@ The structs that are arrays have the order that the page's history.js reads.
 """
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC
 
 from msgspec import Struct
@@ -14,7 +14,7 @@ from langquant.recall import Shelf
 from langquant.recall.shelf import Mark
 from langquant.session.changes import changes_by, tag_of
 from langquant.session.codec import event_of
-from langquant.session.shelved import past_item, place_of, shelf_at
+from langquant.session.shelved import past_item, shelf_at
 from langquant.session.timeline import Timeline
 from langquant.state import ESTIMATE, Item, Span, State
 from langquant.text import printable
@@ -24,9 +24,11 @@ from langquant_store.records import EventRow
 Text = int
 #: An item's id, field and text.
 Named = tuple[int, Text, Text]
+#: Words a stored failure as the command line does.
+Spelled = Callable[[str], str]
 
 
-class Line(Struct, array_like=True):
+class Line(Struct, array_like=True, gc=False):
     """An item."""
 
     id: int
@@ -44,7 +46,7 @@ class Line(Struct, array_like=True):
     spans: tuple[Span, ...]
 
 
-class Change(Struct, array_like=True):
+class Change(Struct, array_like=True, gc=False):
     op: Text
     new: Line | None
     old: Named | None
@@ -54,7 +56,7 @@ class Change(Struct, array_like=True):
     place: Text
 
 
-class Version(Struct, array_like=True):
+class Version(Struct, array_like=True, gc=False):
     version: int
     parent: int | None
     turn: int
@@ -82,16 +84,19 @@ class Part(Struct):
     versions: list[Version]
 
 
+class _Places(dict[str, Text]):
+    def __missing__(self, text: str) -> Text:
+        return self.setdefault(text, len(self))
+
+
 class Walk:
     """Goes through a tree of versions. While one is yielded, `ledger` and `shelf` are those that it leads to."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-        self._texts: dict[str, int] = {}
+    def __init__(self, timeline: Timeline, spelled: Spelled = str) -> None:
+        self._timeline, self._spelled = timeline, spelled
+        self._texts = _Places()
+        self.text = self._texts.__getitem__
         self.ledger, self.shelf = Ledger(State()), Shelf()
-
-    def text(self, text: str) -> Text:
-        return self._texts.setdefault(text, len(self._texts))
 
     def part(self, versions: list[Version]) -> Part:
         return Part([printable(text) for text in self._texts], versions)
@@ -121,11 +126,13 @@ class Walk:
                     self.shelf.rewind(marks.pop())
                 if state:
                     self.ledger = Ledger(state)
-                marks.append(self.shelf.mark([event := event_of(row)]))
+                event = event_of(row)
+                if ahead:
+                    marks.append(self.shelf.mark([event]))
                 yield self._version(row, event)
                 later = children.get(row.version, [])
                 state = self.ledger.state() if len(later) > 1 else None
-                ahead += ((child, depth + 1, state) for child in reversed(later))
+                ahead += [(child, len(marks), state) for child in reversed(later)]
 
     def _version(self, row: EventRow, event: Event) -> Version:
         shelf, ledger, text, dropped = self.shelf, self.ledger, self.text, len(self.shelf.dropped)
@@ -146,8 +153,8 @@ class Walk:
             budget=ledger.settings.budget,
             estimated=int(ledger.settings.counter == ESTIMATE),
             exchange=event.exchange,
-            failure=text(event.failure),
-            stand_in=text(event.stand_in),
+            failure=text(event.failure and self._spelled(event.failure)),
+            stand_in=text(event.stand_in and self._spelled(event.stand_in)),
             refused=[(text(it.reason), it.id) for it in event.refused],
             changes=changes,
             recalled=[self._named(item) for it in event.recalled if (item := past_item(shelf, it))],
@@ -162,10 +169,10 @@ class Walk:
                 Change(tag, None, None, text(f"{it.field}: {it.old_text} → {it.text}"), text("")) for it in settings
             ]
         new = self.line(op.item) if isinstance(op, Add | Replace) else None
-        old = None if isinstance(op, Add) else past_item(self.shelf, op.id)
-        place = place_of(self.shelf, old.id) if old and not isinstance(op, Pin | Unpin) else ""
-        change = Change(tag, new, self._named(old) if old else None, text(getattr(op, "reason", "")), text(place))
-        return [change] if new or old else []
+        if isinstance(op, Add) or (row := self.shelf.row(op.id)) is None:
+            return [Change(tag, new, None, text(""), text(""))] if new else []
+        place = "" if isinstance(op, Pin | Unpin) else self.shelf.place(row)
+        return [Change(tag, new, self._named(self.shelf.item(row)), text(getattr(op, "reason", "")), text(place))]
 
     def _named(self, item: Item) -> Named:
         return item.id, self.text(item.field), self.text(item.full_text)

@@ -7,12 +7,14 @@ from msgspec import Struct
 from langquant import scaffold
 from langquant.session.timeline import Timeline
 from langquant_replay.reporting import parts
-from langquant_replay.reporting.versions import Part, Text, Walk
+from langquant_replay.reporting.versions import Part, Spelled, Text, Walk
 from langquant_store.records import EventRow
 from langquant_store.store import Store
 
 #: Part of a scaffold: the start and length of a run of the parent's entries, or a place in `Report.entries`.
 Piece = tuple[int, int] | int
+#: Scoring a branch takes as long as reading its whole line, and a chat app can make dozens.
+_MOST_SCORED = 8
 
 
 class Report(Struct):
@@ -33,9 +35,9 @@ class Report(Struct):
     scores: parts.Scores | None
 
 
-def gather(store: Store, timeline: Timeline, *, transcript: bool, folder: str = "") -> Report:
+def gather(store: Store, timeline: Timeline, *, transcript: bool, folder: str, spelled: Spelled) -> Report:
     """Every version that leads to a branch or to HEAD. Without `transcript`, only counts are taken from it."""
-    head, branches, walk = timeline.head, store.log.branches(timeline.id), Walk(timeline)
+    head, branches, walk = timeline.head, store.log.branches(timeline.id), Walk(timeline, spelled)
     tips = branches | ({} if head.branch else {"HEAD": head.row.version})
     rows = _ancestors(store.log.events(timeline.id), set(tips.values()))
     last_child = {row.parent: row.version for row in rows}
@@ -59,7 +61,12 @@ def gather(store: Store, timeline: Timeline, *, transcript: bool, folder: str = 
         label, text, rest = entry.rpartition(text) if text and text in entry else (entry, "", "")
         return walk.text(label), walk.text(text), walk.text(rest)
 
-    exchanges = {version.exchange for version in versions}
+    # The id of a served exchange holds a hash of its words, so the file has numbers instead.
+    numbers = {version.exchange: str(version.version) for version in versions if version.exchange}
+    for version in versions:
+        version.exchange = numbers.get(version.exchange, "")
+    said = parts.said(store, timeline, numbers) if transcript else {}
+    scored = sorted(tips, key=lambda name: (name == (head.branch or "HEAD"), tips[name]))[-_MOST_SCORED:]
     return Report(
         name=str(timeline.name),
         store=folder,
@@ -69,9 +76,9 @@ def gather(store: Store, timeline: Timeline, *, transcript: bool, folder: str = 
         entries=[split(entry) for entry in places],
         history=walk.part(versions),
         pieces=pieces,
-        sizes=parts.sizes(store, timeline, exchanges),
-        said=(parts.said(store, timeline, exchanges) or None) if transcript else None,
-        scores=parts.scores(store, timeline, list(tips)) if len(tips) > 1 else None,
+        sizes={numbers[it]: size for it, size in parts.sizes(store, timeline, numbers).items()},
+        said={numbers[it]: texts for it, texts in said.items()} or None,
+        scores=parts.scores(store, timeline, [it for it in tips if it in scored]) if len(tips) > 1 else None,
     )
 
 

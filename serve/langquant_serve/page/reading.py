@@ -49,7 +49,7 @@ class Moment(Call):
     version: Number
 
     def answer(self, desk: Desk) -> object:
-        return parts.moment(desk.timeline(self.session), self.version)
+        return parts.moment(desk.timeline(self.session), self.version, desk.service.spelled)
 
 
 class History(Call):
@@ -57,7 +57,7 @@ class History(Call):
     after: Annotated[int, Meta(ge=-1, lt=10**9)]
 
     def answer(self, desk: Desk) -> object:
-        return parts.history(desk.timeline(self.session), self.after)
+        return parts.history(desk.timeline(self.session), self.after, desk.service.spelled)
 
 
 class Said(Call):

@@ -79,7 +79,7 @@ const ICONS = {
 };
 
 const icon = (name) => h("svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, h("path", { d: ICONS[name] }));
-const button = (label, onclick, props) => h("button", { type: "button", key: `${label.at(-1)}`, onclick, ...props }, label);
+const button = (label, onclick, props) => h("button", { type: "button", onclick, ...props }, label);
 const iconButton = (name, label, onclick, props) =>
   h("button.square", { type: "button", key: name, "aria-label": label, title: label, onclick, ...props }, icon(name));
 

@@ -43,7 +43,7 @@ function itemRow(here, item, { note, fresh, to } = {}) {
     item.speaker === "hand" && (item.updater === "agent" ? "by an agent" : "by hand"),
   ];
   return h("li", { key: `${item.id} ${to?.branch} ${to?.version}` },
-    h("a.row", { ...(to ? { href: href({ ...to, item: item.id }) } : linkTo(here, item.id)), class: fresh && "fresh" },
+    h("a.row", { ...(to ? { href: href({ ...to, item: item.id }) } : linkTo(here, item.id)), class: fresh && "fresh", title: fresh && "New in this version" },
       h("span.body", wordsIn(item.text, 400), note && h("span.note", note)),
       h("span.meta",
         tags.filter(Boolean).map((it) => h("span.tag", it)),

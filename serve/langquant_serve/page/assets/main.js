@@ -1,6 +1,8 @@
 // Draws the page from the place and the source, and follows the server.
 
 const POLL_MS = 1000;
+/** The server logs each fault of the store, and would do little else. */
+const POLL_FAULT_MS = 15000;
 /** The list of sessions as last polled, what kept the last poll from being answered, and the open session's source. */
 let listing, trouble, source = LIVE ? null : new FileSource();
 let polls = 0, nextPoll;
@@ -40,7 +42,7 @@ async function pollOnce(number) {
     if (error.status === 401) listing = source = null;
     draw();
   }
-  if (trouble?.status !== 401 && !document.hidden) nextPoll = setTimeout(poll, POLL_MS);
+  if (trouble?.status !== 401 && !document.hidden) nextPoll = setTimeout(poll, trouble?.status >= 500 ? POLL_FAULT_MS : POLL_MS);
 }
 
 const typed = (name, then = draw) => (event) => ((ui[name] = event.target.value), then());
@@ -104,7 +106,7 @@ function heading(here) {
     ),
     h("div.toolbar",
       h("nav.tabs", { "aria-label": "Views" }, Object.entries(TABS).map(tab)),
-      here.tips.size > 1 && h("label.key.branch", { style: { "--colour": here.colourOf(here.branch) } },
+      here.tips.size > 1 && h("label.key.branch", { title: "Branch", style: { "--colour": here.colourOf(here.branch) } },
         select("Branch", [...here.tips.keys()].map((it) => [it, it]), here.branch, (branch) => go({ ...NOW, branch: branch === here.current ? null : branch }))),
       h("label.search", icon("search"), h("input", {
         id: "search", type: "search", dir: "auto", placeholder: "Search everything", "aria-label": "Search the memory, the shelf and the history", "aria-keyshortcuts": "/",

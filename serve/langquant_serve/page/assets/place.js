@@ -3,7 +3,7 @@
 
 const PLACE_KEYS = ["session", "view", "branch", "version", "item", "with"];
 /** What is not part of the place: the texts in the boxes, and how far each list is unfolded. */
-const ui = { query: "", message: "", find: "", limit: 40, fate: "lasting", zoom: false, unfolded: new Map(), drawer: false };
+const ui = { query: "", message: "", find: "", limit: 40, fate: "lasting", zoom: false, scored: "", unfolded: new Map(), drawer: false };
 
 /** An address that is yet to be written. Browsers refuse as many as a moving slider makes. */
 let unwritten, writing;

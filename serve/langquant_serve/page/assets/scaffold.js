@@ -75,9 +75,18 @@ function undone(here) {
   return shown.length > 0 && [h("h3.group", "Undone"), h("ul.undone", shown.map((it) => h("li", row(it)))), more];
 }
 
+/** Up to this many turns, the live page scores the branches anew whenever one moves. */
+const SCORED_UNASKED = 200;
+
 /** The two that are side by side come first, so that a narrow screen shows them. */
 function scoresOf(here, pair) {
+  const heads = JSON.stringify([here.session.id, pair.map((name) => here.tips.get(name))]);
+  if (LIVE && here.line.turns > SCORED_UNASKED && ui.scored !== heads) {
+    const score = () => ((ui.scored = heads), draw());
+    return [h("p.empty", "Scoring reads every turn of both branches, which takes a while in a chat this long."), button("Score them", score)];
+  }
   const { names, rows, caveats } = here.source.scores(pair);
+  if (!pair.every((name) => names.includes(name))) return h("p.empty", "This file scores only the latest branches. ", h("code", "langquant compare"), " scores any.");
   const order = [...new Set([...pair, ...names])].map((name) => names.indexOf(name));
   const heading = (at) => h("th", { scope: "col", style: { "--colour": here.colourOf(names[at]) } }, h("bdi.key", names[at]));
   const row = ([label, cells]) =>
