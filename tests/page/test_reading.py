@@ -78,7 +78,7 @@ def test_the_shelf_at_each_version_and_what_a_turn_recalled(session, either):
     (asked,) = session.log(1)
     session.drop(3)
     page = either(f"view=shelf&version={asked.version}")
-    assert page.texts("#view h2") == ["Still true", "Outdated"]
+    assert page.texts("#view h2") == ["Set aside", "Outdated"]
     assert len(page.texts("#view .row")) == 4 and "4 on the shelf" in page.texts(".figures")[0]
     page.click("History")
     assert "Recalled from the shelf" in page.texts("#changes")[0]

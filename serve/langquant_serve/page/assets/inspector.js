@@ -107,7 +107,7 @@ function commands(here, life) {
       const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
       tell(copied ? "Copied." : "The command is selected. Copy it with the keyboard.");
     };
-    return h("div.command", h("code", command), button("Copy", copy, { "aria-label": `Copy the command to ${action} it` }));
+    return h("div.command", h("code", command.split(/(?<= )/).map((word) => h("span", word))), button("Copy", copy, { "aria-label": `Copy the command to ${action} it` }));
   };
   return [
     h("h3.group", "To change it"),

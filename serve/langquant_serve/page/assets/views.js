@@ -37,7 +37,7 @@ function shelfView(here) {
   const lives = [...line.lives.values()].filter((life) => SHELVED.includes(life.placeAt(version))).reverse();
   const groups = Map.groupBy(lives, (life) => life.placeAt(version));
   const about = {
-    shelved: ["Still true", "Comes back when a message needs it."],
+    shelved: ["Set aside", "Comes back when a message needs it."],
     earlier: ["Earlier versions", "Comes back, marked as such, when a message needs it."],
     outdated: ["Outdated", "Comes back only for a question about the past."],
   };
