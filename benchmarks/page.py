@@ -124,8 +124,6 @@ def measure(browser: Browser, url: str, store: Path) -> None:
     report("Try a message", lambda n: timed(typing("#message", f"When do we ship {n + 2} crates of slate?")))
     timed("go({view: 'history'})", "$('.key.transcript')")
     report("Move the slider", lambda n: timed(typing("#slider", str(n * 19 + 7))))
-    timed("go({view: 'branches'})")
-    report("Score two branches", lambda _: timed("named('Score them', '#view').click()"), 1)
     browser.run("askToErase(new Here(source), 'ferry in Osmar')")
     erasing = "named('Show what', 'dialog').click()", "$('dialog .notice')"
     report("Show what an erasure would take", lambda _: timed(*erasing), 1)

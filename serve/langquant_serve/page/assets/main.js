@@ -111,6 +111,7 @@ function heading(here) {
       h("label.search", icon("search"), h("input", {
         id: "search", type: "search", dir: "auto", placeholder: "Search everything", "aria-label": "Search the memory, the shelf and the history", "aria-keyshortcuts": "/",
         autocomplete: "off", value: here.view === "search" ? ui.query : "", oninput: typed("query", search),
+        onfocus: () => void guarded(() => here.source.tree()), // The history is then on its way while the user types.
       })),
     ),
     lost,

@@ -145,9 +145,12 @@ function recallView(here) {
     ];
   };
   // The last answer stays while the next is fetched.
-  const last = here.source.lastRecall;
-  here.source.lastRecall = ui.message.trim() && (guarded(() => ifReady(answer)) ?? (last || h("p.empty.waiting", "Loading…")));
-  return [card("Try a message", h("p.quiet", "Nothing is sent to a model, or stored."), box), here.source.lastRecall];
+  const fresh = ui.message.trim() && guarded(() => ifReady(answer));
+  here.source.lastRecall = fresh ?? here.source.lastRecall;
+  return [
+    card("Try a message", h("p.quiet", "Nothing is sent to the chat model, or stored."), box),
+    h("div.column", { "aria-busy": fresh === undefined }, here.source.lastRecall),
+  ];
 }
 
 const VIEWS = { memory: memoryView, shelf: shelfView, history: historyView, branches: branchesView, search: searchView, ...(LIVE && { recall: recallView }) };
