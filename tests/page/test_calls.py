@@ -146,6 +146,15 @@ def test_a_bad_call_gets_its_cause(session, store, served, call, body, cause):
     assert len(session.log(all=True)) == 2
 
 
+def test_retry_leaves_alone_an_exchange_whose_update_is_yet_to_come(session, served):
+    session.observe("fail", "Noted.")
+    talk = served.service.archive.conversation("trip", served.service.equipment, resume=True)
+    talk.choose(model="tiny")
+    talk.cut_short(talk.prepare("+Tea"), "Noted.")
+    assert "no failed update" in Page(served).change("retry").text
+    assert "Tea" not in session.show()
+
+
 def test_half_an_emoji_is_replaced(session, served):
     answer = served.http.post("/page/sessions", content=rb'{"find": "\ud83d"}')
     assert answer.json()["found"] == 0

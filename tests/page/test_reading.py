@@ -229,6 +229,19 @@ def test_the_command_to_copy_is_right_for_its_branch(store, offline, cli):
         assert "Only on" not in session.show() and "Only on main" in session.show("main")
 
 
+def test_many_branches_have_names_and_the_file_says_which_it_scores(session, offline):
+    for number in range(2, 12):
+        session.branch(f"branch-{number}", 1)
+        session.add("facts", f"Crate {number}")
+    page = offline("view=history")
+    assert page.texts("a.key") == [f"branch-{number}" for number in range(10, 3, -1)]
+    assert "3 older branches are not drawn" in page.texts(".legend")[0]
+    page.click("Branches")
+    assert len(page.texts("#branches li")) == 11 and page.texts("#scores thead th")[:2] == ["branch-11", "branch-10"]
+    page.choose("The other branch", "main")
+    assert page.texts("#scores") == [] and "scores only the latest branches" in page.texts("#view")[0]
+
+
 def test_an_empty_session_counts_no_turn(store, either):
     LangQuantSession(store=store, session="new", updater=LITERAL).add("facts", "Tea")
     LangQuantSession(store=store, session="new").undo()

@@ -74,7 +74,8 @@ class Retry(_Change):
         with desk.unchanged(conversation.timeline, self.seen):
             conversation.begin()
             pending = conversation.unfinished()
-        if not pending:
+        # An exchange that no event has counted may be one whose update is still running.
+        if not (pending and pending.counted):
             raise Refused(400, "There is no failed update to redo.", "Only the last exchange can be, before any edit.")
         if failure := conversation.update(pending, "retry").failure:
             raise Refused(502, f"The update failed again. {failure}")

@@ -111,7 +111,12 @@ class Life {
   /** "state", one of SHELVED, "gone", or "unborn". */
   placeAt(version) {
     if (this.born.depth > version.depth) return "unborn";
-    return this.steps.findLast((it) => it.change.place && it.version.depth <= version.depth)?.change.place ?? "state";
+    return this.moveBy(version)?.change.place ?? "state";
+  }
+
+  /** The last step up to `version` that put it somewhere. */
+  moveBy(version) {
+    return this.steps.findLast((it) => it.change.place && it.version.depth <= version.depth);
   }
 
   itemAt(version) {

@@ -54,12 +54,13 @@ function itemRow(here, item, { note, fresh, to } = {}) {
   );
 }
 
-/** A list of past and present items, each with the last that happened to it by `version`. */
-function lifeRows(here, name, lives, version) {
-  const [shown, more] = folded(name, lives, 30);
+/** A list of past and present items, each with the last that has happened to it. */
+function lifeRows(here, name, lives, step) {
+  const { version } = here;
+  const [shown, more] = folded(name, lives, step);
   const row = (life) => {
-    const step = life.steps.findLast((it) => it.change.place && it.version.depth <= version.depth);
-    const why = step && `${fateOf(step.change, step.version)} (${turnName(step.version.turn)})`;
+    const move = life.moveBy(version);
+    const why = move && `${fateOf(move.change, move.version)} (${turnName(move.version.turn)})`;
     return itemRow(here, life.itemAt(version), { note: [fieldName(life.item.field), why].filter(Boolean).join(" · ") });
   };
   return [h("ul", shown.map(row)), more];

@@ -17,7 +17,7 @@ function memoryView(here) {
   const groups = Map.groupBy(items, groupOf);
   const row = (item, note) => itemRow(here, item, { note, fresh: fresh.has(item.id) });
   const group = (name) => {
-    const [shown, more] = folded(`group ${name}`, groups.get(name).toReversed(), 25, "Show earlier");
+    const [shown, more] = folded(`group ${name}`, groups.get(name).toReversed(), 12, "Show earlier");
     const title = name.startsWith(".") ? GROUP_NAMES[name] : fieldName(name);
     return card(title, h("span.count", count(groups.get(name).length)), more, h("ul", shown.reverse().map((it) => row(it))));
   };
@@ -42,7 +42,7 @@ function shelfView(here) {
     outdated: ["Outdated", "Comes back only for a question about the past."],
   };
   if (!lives.length) return h("div.blank", h("h2", "The shelf is empty"), h("p", "What no longer fits in memory waits here, and comes back when a message needs it."));
-  return SHELVED.filter((it) => groups.has(it)).map((it) => card(about[it][0], h("p.quiet", about[it][1]), lifeRows(here, `shelf ${it}`, groups.get(it), version)));
+  return SHELVED.filter((it) => groups.has(it)).map((it) => card(about[it][0], h("p.quiet", about[it][1]), lifeRows(here, `shelf ${it}`, groups.get(it), 30)));
 }
 
 function slider(here) {
@@ -92,7 +92,7 @@ function searchView(here) {
   const titles = { state: "In memory", shelved: "On the shelf", gone: "No longer remembered", unborn: "Said after this version" };
   return [
     Object.keys(titles).filter((it) => groups.has(it)).map((it) =>
-      card(titles[it], h("span.count", count(groups.get(it).length)), lifeRows(here, `found ${it}`, groups.get(it), version))),
+      card(titles[it], h("span.count", count(groups.get(it).length)), lifeRows(here, `found ${it}`, groups.get(it), 6))),
     guarded(() => neverKept(here, words, lives, elsewhere.length)),
     others.length > 0 && card("Not on this branch", h("span.count", count(elsewhere.length)), h("ul", others.map(otherRow)), more),
     LIVE && h("p.foot", button(["Erase “", h("bdi", oneLine(ui.query, 40)), "” for good…"], () => askToErase(here, ui.query), { class: "link danger" })),
