@@ -22,15 +22,22 @@ _REASONING = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {
     "◁think▷": "◁/think▷",
 }
 _OPENING = re.compile("|".join(map(re.escape, _REASONING)))
+#: It cuts these out too, but keeps what is between them.
+_SOLUTION = ("<|begin_of_solution|>", "<|end_of_solution|>")
 #: Open WebUI sends the images that a tool returned as a message of the user's.
 _TOOL_IMAGES = "Here are the images from the tool results"
-_WRAPPERS = re.compile(r"\A\s*<attached_files>.*?</attached_files>|</?user_query>", re.DOTALL)
+#: What it adds to a user's message: the list of files, and the rules of its code interpreter for a model without tools.
+_WRAPPERS = re.compile(
+    r"\A\s*<attached_files>.*?</attached_files>|</?user_query>|\n#### Code Interpreter\n\nYou have access to a .*",
+    re.DOTALL,
+)
 #: How the prompts start with which Open WebUI and LibreChat ask for a title, tags, an emoji and the like. People
 #: write the first of them too.
 _SIDE_PROMPTS = (
     "### Task:",
     "Your task is to reflect the speaker's likely facial expression",
     "Available Tools:",
+    "You are Open WebUI's private memory reviewer",
     "Provide a concise, 5-word-or-less title",
     "Analyze this conversation and provide",
 )
@@ -135,10 +142,10 @@ def is_side_request(chat: Chat, history: History, *, named: bool) -> bool:
     if history.past or history.current.rest or len(history.current.asked) != 1:
         return False
     text = history.current.asked[0].text.lstrip()
-    if unwrapped(text)[1]:
-        return False
-    prompts = _SIDE_PROMPTS[named:]
-    known = "<chat_history>" in text or text.startswith(prompts) or history.system.startswith(prompts)
+    # A turn with retrieved context starts like a task. A task may quote a chat that has such context.
+    head, retrieved, _ = text.partition("<context>")
+    prompts = _SIDE_PROMPTS[named or bool(retrieved) :]
+    known = "<chat_history>" in head or text.startswith(prompts) or history.system.startswith(_SIDE_PROMPTS[named:])
     return (known and not chat.stream) or text.startswith(_MERGE_PROMPT)
 
 
@@ -147,7 +154,7 @@ def unwrapped(text: str) -> tuple[str, str]:
     if "<" not in text:
         return text, ""
     before, end, after = text.rpartition("</context>")
-    context = ""
+    context, whole = "", text
     if end and "<context>" in before:
         # A template may name the tag in its instructions, so one that starts a block of sources comes first.
         at = found.start() if (found := re.search(r"<context>\s*<source", before)) else before.find("<context>")
@@ -159,13 +166,15 @@ def unwrapped(text: str) -> tuple[str, str]:
             else f"{own.rstrip()}\n\n{after.lstrip()}"
         )
     words = _WRAPPERS.sub("", text)
-    return words.strip() if context or words != text else text, re.sub(r"</?source\b[^<>]*>", "", context).strip()
+    return words.strip() if words != whole else whole, re.sub(r"</?source\b[^<>]*>", "", context).strip()
 
 
 def without_reasoning(text: str) -> str:
     """Only a block that opens the reply. A later one is ordinary text."""
     if opening := _OPENING.match(text.lstrip()):
-        return text.partition(_REASONING[opening[0]])[2].lstrip()
+        text = text.partition(_REASONING[opening[0]])[2].lstrip()
+    if text.startswith(_SOLUTION[0]):
+        return text.removeprefix(_SOLUTION[0]).replace(_SOLUTION[1], "", 1).strip()
     return text
 
 
