@@ -216,7 +216,8 @@ def _ollama_chunk(call, text="", thinking="", ending=None, counts=None):
 def _openai_chunk(call, text="", thinking="", ending=None, counts=None):
     delta = {"content": text or None, "reasoning_content": thinking or None}
     choice = {"delta": delta, "finish_reason": ending, "logprobs": {"content": _logprobs(call, text or thinking)}}
-    return {"choices": [choice], "usage": counts and {"prompt_tokens": counts[0], "completion_tokens": counts[1]}}
+    usage = counts and {"prompt_tokens": counts[0], "completion_tokens": counts[1], "total_tokens": sum(counts)}
+    return {"choices": [choice], "usage": usage}
 
 
 def _ollama_call(call, index, name, arguments):

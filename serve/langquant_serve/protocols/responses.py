@@ -74,7 +74,12 @@ def _nested(flat: Json, kind: str) -> Json:
 
 def _add(messages: list[Message], item: _Item) -> None:
     if item.type == "message":
-        messages.append(checked({"role": item.role, "content": _content(item.content)}, Message))
+        message = checked({"role": item.role, "content": _content(item.content)}, Message)
+        if messages and messages[-1].role == message.role == "assistant":
+            # One reply may be several items, and many models' templates refuse two replies in a row.
+            messages[-1].content = f"{messages[-1].text}\n\n{message.text}".lstrip()
+        else:
+            messages.append(message)
     elif item.type == "function_call":
         if not messages or messages[-1].role != "assistant":
             messages.append(Message("assistant"))
@@ -152,7 +157,8 @@ class Writer:
             "input_tokens": given,
             "output_tokens": made,
             "total_tokens": given + made,
-            "input_tokens_details": {"cached_tokens": 0} | (usage.get("prompt_tokens_details") or {}),
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0}
+            | (usage.get("prompt_tokens_details") or {}),
             "output_tokens_details": {"reasoning_tokens": 0} | (usage.get("completion_tokens_details") or {}),
         }
         status, why = ("incomplete", {"reason": "max_output_tokens"}) if cut else ("completed", None)
