@@ -1,5 +1,6 @@
 """The two servers: the proxy with its page, and MCP on standard input and output."""
 
+import gc
 import importlib.util
 from contextlib import closing
 from pathlib import Path
@@ -42,6 +43,7 @@ def serve(
     with closing(app.listener(listen, known)) as listening, closing(service.equipment):
         server, url = app.server(service, known, allow or (), listening), app.url_of(listening)
         progress.stop()
+        gc.freeze()  # Or a request would now and then wait for a search through all that has been loaded.
         out.remark(
             ("LangQuant", "bold"), f" is at {url}", (f" · for OpenAI clients, {url}/v1 · Ctrl-C stops it", "dim")
         )

@@ -77,6 +77,10 @@ class Said(Struct, gc=False):
         return _hash(scope, self.user + "".join(_data(part) for it in attached for part in it.attachments))
 
     def key(self, scope: bytes) -> str:
+        match self:  # Nearly all of a long history is of this kind, and it is read anew with each request.
+            case Said([Message(content=str(user), images=None)], [Message("assistant", str(reply), tool_calls=None)]):
+                if reply and "<" not in user and not _OPENING.match(reply.lstrip()):
+                    return _hash(scope, user) + _hash(scope, reply)
         answer = self.assistant or json.dumps(
             [(it.function.name, it.function.value) for it in self.calls], sort_keys=True
         )

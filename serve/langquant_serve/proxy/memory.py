@@ -320,6 +320,8 @@ class Memory:
             turns.take_in(conversation, pending, SERVED, *edits)
             if not seat.busy:
                 updated(turns.shown(conversation, ""))
+            with self._store.atomic(patient=True):
+                self._forest.sync()  # Or the next request would wait for it.
             conversation.index()
         except Exception as error:
             with self._store.atomic(patient=True):
