@@ -2,9 +2,8 @@
 
 python benchmarks/page.py [--turns 10000] [--store DIR]
 
-The session is the generated conversation of benchmarks/performance, kept by `rules` at the default budget, with a second
-branch. With --store it is made once and copied for each run. Figures are the median and the worst of five, but for
-those that happen once for each page that is opened.
+The session is the generated conversation of benchmarks/performance, kept by `rules` at the default budget, with a
+second branch. With --store it is made once, and copied for each run. Most actions are timed five times.
 """
 
 # ruff: noqa: E402
