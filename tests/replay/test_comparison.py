@@ -4,6 +4,7 @@ import pytest
 
 from langquant import Keep, LangQuantSession, Proposal
 from langquant.errors import LangQuantError
+from langquant_replay.comparing.memory import Kept
 from langquant_replay.comparing.run import Fate, Share, compare
 from langquant_replay.comparing.stated import Holders, stated
 from langquant_replay.scoring.duplicates import Cover
@@ -161,3 +162,68 @@ def test_items_differ_by_their_values_and_their_sense():
     assert cover.holds("The cache of user sessions uses Redis on port 6379")
     assert not cover.holds("Use Redis for the cache of user sessions on port 6380.")
     assert not cover.holds("Do not use Redis for the cache of user sessions on port 6379.")
+
+
+MENU = "Glad you asked!\n\n- Cold almond soup\n- Paella with beans\n- Lemon tart\n\nShall I add some wine to it?"
+
+
+def test_what_the_assistant_made_is_counted(store, cli):
+    with LangQuantSession(store=store, session="party", updater="rules") as session:
+        session.observe("Write a menu for 30 guests.", MENU)
+        session.observe("The party is in Lisbon.", "Noted.")
+        session.observe("We have a marquee.", "Noted.")
+    replayed(cli, LITERAL, "deaf")
+    replayed(cli, "rules", "tight", "--budget", 60)
+    found = cli("compare", "main", "deaf", "tight", "--json").json
+    (menu,) = found["replies"]
+    assert (menu["turn"], menu["text"]) == (1, "Cold almond soup")
+    assert [Kept(**it) for it in menu["kept"]] == [Kept(3, 0, 0), Kept(0, 0, 3), Kept(0, 3, 0)]
+    main, deaf, tight = (side["score"] for side in found["sides"])
+    assert main > tight > deaf
+    shown = cli("compare", "main", "deaf", "tight").out
+    assert "Replies that deaf has lost (1)\n  turn 1    Write a menu" in shown
+    assert "Replies that tight has only on the shelf" in shown and "Replies that main" not in shown
+
+
+def test_the_shelf_scores_only_with_recall(session, store, cli):
+    session.observe("+We eat in Porto.\n+We swim in Faro.", "Noted.")
+    replayed(cli, LITERAL, "recalls", "--budget", 50)
+    replayed(cli, LITERAL, "cannot", "--budget", 50, "--recall", 0)
+    recalls, cannot = compare("recalls", "cannot", store=store).sides
+    assert recalls.shelved.count and cannot.shelved.count
+    assert recalls.score == (recalls.held.count + recalls.shelved.count / 4) / 6
+    assert cannot.score == cannot.held.count / 6
+
+
+SPEECH = "Mum, you looked after strangers all night. You never made a fuss. Please raise your glasses to Carmen!"
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("mum is carmen", SPEECH),
+        ("You never made a fuss.", SPEECH),
+        ("Standard library only", "Since Python 3.11, `tomllib` is in the standard library."),
+        ("jordi", "Jordi is the driver."),
+        ("ann owes bo money", "bo owes ann money"),
+        ("Book the flight before noon.", "Book the flight after noon."),
+        ("The freezer is at -5 degrees.", "The freezer is at 5 degrees."),
+        ("The venue is booked.", "The venue is booked?"),
+        ("Every method name must start with a small prefix.", "Every class name must start with a small prefix."),
+        ("The team meets in the big blue room.", "The team meets in the big blue room on Friday."),
+    ],
+)
+def test_what_was_said_once_is_no_duplicate(texts):
+    assert Cover(texts).repeats() == Cover(texts[::-1]).repeats() == []
+
+
+@pytest.mark.parametrize("again", ["we fly to Rome on monday", "On Monday we are flying to Rome."])
+def test_what_is_held_twice_is_a_duplicate(again):
+    assert Cover(["We fly to Rome on Monday.", SPEECH, again]).repeats() == [2]
+
+
+def test_a_long_item_holds_its_lines_and_not_what_its_words_could_spell():
+    cover = Cover([SPEECH])
+    assert cover.holds("You never made a fuss. Please raise your glasses to Carmen!")
+    assert cover.holds("looked after strangers")
+    assert not cover.holds("mum is carmen")

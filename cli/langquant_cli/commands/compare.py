@@ -30,7 +30,7 @@ def compare(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show what each branch remembers of what you said, and at what cost. It needs no answer key and no model."""
+    """Show what each branch remembers of what was said, and at what cost. It needs no answer key and no model."""
     from langquant_replay.comparing.run import compare_versions, keys_for
 
     archive = opening.archive_at(place)
@@ -52,6 +52,7 @@ def show_comparison(comparison: "Comparison") -> None:
             out.say()
         names = [side.rev for side in sides[start : start + _COLUMNS]]
         out.table(["", *names], [[label, *cells[start : start + _COLUMNS]] for label, cells in rows])
+    _show_replies(comparison)
     _show_values(comparison)
     for side in sides:
         _show_notes(f"Only in {side.rev}", side.only_here)
@@ -63,6 +64,18 @@ def show_comparison(comparison: "Comparison") -> None:
         _example(edit.turn, f"{edit.action}: {edit.text}", f"met by {ahead}")
     for caveat in comparison.caveats:
         out.notice(caveat)
+
+
+def _show_replies(comparison: "Comparison") -> None:
+    """The longest come first: a draft or a plan is missed more than a remark."""
+    for at, side in enumerate(comparison.sides):
+        own = [(it, kept) for it in comparison.replies if (kept := it.kept[at]) and 2 * kept.held < kept.total]
+        own.sort(key=lambda pair: pair[1].held - pair[1].total)
+        for where, lost in (("lost", True), ("only on the shelf", False)):
+            found = [(it, kept) for it, kept in own if (kept.lost > kept.shelved) == lost]
+            for it, kept in _examples(f"Replies that {side.rev} has {where}", found, spread=False):
+                count = f"{kept.lost if lost else kept.shelved} of {out.counted(kept.total, 'line')}"
+                _example(it.turn, f"{out.one_line(it.message, 40)} → {it.text}", count)
 
 
 def _show_values(comparison: "Comparison") -> None:
@@ -84,12 +97,14 @@ def _show_notes(heading: str, notes: Sequence["Note"]) -> None:
         _example(note.turn, note.text, note.field)
 
 
-def _examples(heading: str, found: Sequence[_T]) -> Sequence[_T]:
-    """Prints the heading, and picks examples from over the whole conversation."""
+def _examples(heading: str, found: Sequence[_T], *, spread: bool = True) -> Sequence[_T]:
+    """Prints the heading, and picks the first examples, or some that are `spread` over the whole conversation."""
     if found:
         count = f"{_EXAMPLES} of {len(found):,}" if len(found) > _EXAMPLES else len(found)
         out.say("\n", (heading, "bold"), (f" ({count})", "dim"))
-    return found if len(found) <= _EXAMPLES else [found[at * len(found) // _EXAMPLES] for at in range(_EXAMPLES)]
+    if len(found) <= _EXAMPLES or not spread:
+        return found[:_EXAMPLES]
+    return [found[at * len(found) // _EXAMPLES] for at in range(_EXAMPLES)]
 
 
 def _value(value: "Value", note: str) -> None:

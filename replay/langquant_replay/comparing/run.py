@@ -13,14 +13,14 @@ from langquant import scaffold
 from langquant.downloads import PathLike
 from langquant.errors import LangQuantError, StoreError
 from langquant.events import Add, Evict, Ledger, Pin, Replace, Set, Unpin, fold
-from langquant.recall import Shelf
-from langquant.session import history, transcript
+from langquant.session import transcript
 from langquant.session.codec import event_of
 from langquant.session.timeline import Rev, Timeline, find_session
-from langquant.state import ESTIMATE, Exchange, Standing, State
+from langquant.state import ESTIMATE, Exchange, State
 from langquant_replay.comparing import agreement
 from langquant_replay.comparing.agreement import Line
-from langquant_replay.comparing.stated import Holders, Identity, Stated, stated
+from langquant_replay.comparing.memory import Fate as Fate
+from langquant_replay.comparing.memory import Kept, Memory, made
 from langquant_replay.scoring import fidelity
 from langquant_replay.scoring.duplicates import Cover
 from langquant_replay.scoring.fidelity import Key
@@ -34,19 +34,6 @@ class Share(Struct, frozen=True):
     of: int
 
 
-class Fate(Struct, frozen=True):
-    """What became of a value: "held", "never kept", or "replaced", "retired", "evicted" or "expired" in `turn`."""
-
-    outcome: str
-    turn: int | None = None
-    #: Whether a value that the state lacks is on the shelf, and not as outdated.
-    shelved: bool = False
-
-    @property
-    def lost(self) -> bool:
-        return self.outcome != "held" and not self.shelved
-
-
 class Value(Struct, frozen=True):
     """A value that the user stated. Its fate is `None` for a side on whose line it was not stated."""
 
@@ -55,6 +42,15 @@ class Value(Struct, frozen=True):
     sentence: str
     turn: int
     fates: tuple[Fate | None, ...]
+
+
+class Work(Struct, frozen=True):
+    """A reply, by its first line and the start of its message. `kept` counts its lines, where a side took it in."""
+
+    turn: int
+    message: str
+    text: str
+    kept: tuple[Kept | None, ...]
 
 
 class Edit(Struct, frozen=True):
@@ -86,10 +82,16 @@ class Side(Struct, frozen=True, kw_only=True):
     items: int
     recall_room: int
     shelved_items: int
+    #: From 0 to 1: the stated values and the replies' lines together, with a part of those that can be recalled.
+    score: float | None
     #: The stated values that are in the state, those that are only on the shelf, and the rest.
     held: Share | None
     shelved: Share | None
     lost: Share | None
+    #: The same for the lines of the replies.
+    lines_held: Share | None
+    lines_shelved: Share | None
+    lines_lost: Share | None
     #: Of the items that an updater wrote.
     supported: Share
     duplicates: tuple[Note, ...]
@@ -118,6 +120,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     session: str
     sides: tuple[Side, ...]
     values: tuple[Value, ...]
+    replies: tuple[Work, ...]
     edits: tuple[Edit, ...]
     #: What could not be computed, or is not like for like.
     caveats: tuple[str, ...]
@@ -158,8 +161,8 @@ def compare_versions(
 
     lines = [every[head] for head in heads]
     states = [fold(State(), (event for _, event in line)) for line in lines]
-    shelves = [{it.item.id: it.standing for it in Shelf(event for _, event in line)} for line in lines]
-    values, edits = _values(lines, shelves, said), _edits(lines, list(every.values()), said)
+    memories = [Memory([event for _, event in line], said) for line in lines]
+    edits = _edits(lines, list(every.values()), said)
     covers = [Cover([item.full_text for item in state.items]) for state in states]
     prints = [_fingerprints(line) for line in lines]
     sides = []
@@ -167,7 +170,8 @@ def compare_versions(
         notes = [Note(item.id, item.field, item.full_text, item.sources[0].turn) for item in state.items]
         others = covers[:at] + covers[at + 1 :]
         written = [item.sources[0] for item in state.items if item.sources[0].speaker != "hand"]
-        fates = [fate for value in values if (fate := value.fates[at])]
+        memory = memories[at]
+        values, replied = (_shares(it) if said else (None,) * 3 for it in (memory.values, memory.lines))
         turns = {event.exchange: event for _, event in line if event.exchange}.values()
         score = None if keys is None else fidelity.score(scaffold.render(state), keys)
         side = Side(
@@ -177,11 +181,15 @@ def compare_versions(
             updater=state.settings.updater,
             budget=state.settings.budget,
             items=len(notes),
-            held=_share([fate.outcome == "held" for fate in fates]) if said else None,
-            shelved=_share([fate.shelved for fate in fates]) if said else None,
-            lost=_share([fate.lost for fate in fates]) if said else None,
+            score=memory.score(state.settings.recall_room > 0),
+            held=values[0],
+            shelved=values[1],
+            lost=values[2],
+            lines_held=replied[0],
+            lines_shelved=replied[1],
+            lines_lost=replied[2],
             recall_room=state.settings.recall_room,
-            shelved_items=len(shelves[at]),
+            shelved_items=sum(1 for _ in memory.shelf),
             supported=_share([source.supported for source in written]),
             duplicates=tuple(notes[place] for place in covers[at].repeats()),
             only_here=tuple(note for note in notes if not any(other.holds(note.text) for other in others)),
@@ -201,8 +209,14 @@ def compare_versions(
             stale=Share(score.outdated, score.revised) if score else None,
         )
         sides.append(side)
-    caveats = _caveats(lines, states, said)
-    return Comparison(session=str(timeline.name), sides=tuple(sides), values=values, edits=edits, caveats=caveats)
+    return Comparison(
+        session=str(timeline.name),
+        sides=tuple(sides),
+        values=_values(memories),
+        replies=_replies(memories, said),
+        edits=edits,
+        caveats=_caveats(lines, states, said),
+    )
 
 
 def _path(head: int, rows: Mapping[int, EventRow]) -> list[int]:
@@ -214,31 +228,20 @@ def _path(head: int, rows: Mapping[int, EventRow]) -> list[int]:
     return path[::-1]
 
 
-def _values(
-    lines: Sequence[Line], shelves: Sequence[Mapping[int, Standing]], said: Mapping[str, Exchange]
-) -> tuple[Value, ...]:
-    found: dict[Identity, Stated] = {}
-    columns = []
-    for line, shelf in zip(lines, shelves, strict=True):
-        own = stated((event.turn, said[event.exchange].user) for _, event in line if event.exchange in said)
-        lives = history.lives([row for row, _ in line]) if own else []
-        holders = Holders([life.text for life in lives])
-        columns.append({key: _fate([lives[at] for at in holders.of(key, it.text)], shelf) for key, it in own.items()})
-        found = own | found
+def _values(memories: Sequence[Memory]) -> tuple[Value, ...]:
+    found = {key: it for memory in reversed(memories) for key, it in memory.stated.items()}
     return tuple(
-        Value(it.kind, it.text, it.sentence, it.turn, tuple(column.get(key) for column in columns))
+        Value(it.kind, it.text, it.sentence, it.turn, tuple(memory.fates.get(key) for memory in memories))
         for key, it in sorted(found.items(), key=lambda pair: pair[1].turn)
     )
 
 
-def _fate(holders: Sequence[history.Life], shelf: Mapping[int, Standing]) -> Fate:
-    if not holders:
-        return Fate("never kept")
-    if any(life.removed is None for life in holders):
-        return Fate("held")
-    shelved = any(shelf.get(life.id) in ("shelved", "earlier") for life in holders)
-    last = max(holders, key=lambda life: (life.removed, life.id))
-    return Fate(str(last.reason), last.removed_turn, shelved)
+def _replies(memories: Sequence[Memory], said: Mapping[str, Exchange]) -> tuple[Work, ...]:
+    turns = {it: memory.turns[it] for memory in reversed(memories) for it in memory.replies}
+    return tuple(
+        Work(turn, said[it].user[:200], made(said[it].assistant)[0], tuple(each.replies.get(it) for each in memories))
+        for it, turn in sorted(turns.items(), key=lambda pair: pair[1])
+    )
 
 
 def _edits(lines: Sequence[Line], every: Sequence[Line], said: Mapping[str, Exchange]) -> tuple[Edit, ...]:
@@ -277,14 +280,18 @@ def _share(verdicts: Sequence[bool | None]) -> Share:
     return Share(verdicts.count(True), len(verdicts) - verdicts.count(None))
 
 
+def _shares(kept: Kept) -> tuple[Share, ...]:
+    return tuple(Share(count, kept.total) for count in (kept.held, kept.shelved, kept.lost))
+
+
 def _caveats(lines: Sequence[Line], states: Sequence[State], said: Mapping[str, Exchange]) -> tuple[str, ...]:
     taken = [dict.fromkeys(event.exchange for _, event in line if event.exchange) for line in lines]
     missing = {exchange for ids in taken for exchange in ids} - said.keys()
     found = []
     if not said and missing:
-        found.append("The store has no transcript, so the values held and the state model's tokens are unknown.")
+        found.append("The store has no transcript, so what is held and the state model's tokens are unknown.")
     elif missing:
-        found.append(f"The transcript lacks {len(missing)} of the exchanges, whose values are left out.")
+        found.append(f"The transcript lacks {len(missing)} of the exchanges, which are left out.")
     if len({tuple(said[it].user if it in said else it for it in ids) for ids in taken}) > 1:
         found.append("These versions did not take in the same messages. Each is scored on its own.")
     if len({state.settings.counter for state in states}) > 1:
