@@ -24,6 +24,12 @@ _SENSE = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=65536)
+def _said_in(text: str) -> dict[str, str]:
+    """The text and its lines, by their canonical form. Cached, because branches share most of their items."""
+    return {canonical(it): it for it in (text, *(line.text for line in lines(text)))}
+
+
 def lines(text: str) -> Iterator[sentences.Piece]:
     """The sentences, list items, headings, table rows and lines of code in `text`."""
     for piece in sentences.split(text):
@@ -50,10 +56,12 @@ class Cover:
         """Whether some line is a copy of `text`, or has most of its words, all its values and its negation."""
         if canonical(text) in self._copies:
             return True
-        own = content(text)
+        own, named = content(text), marked(text)
         # A holder lacks few of the words, so it has one of any few more than that: take the rarest.
         lists = sorted((self._by_word.get(word, ()) for word in own), key=len)[: round(len(own) * (1 - COVERED)) + 1]
-        near = (line for found in lists for line, its in found if share(own, its) >= COVERED)
+        if named:
+            lists = [min((self._by_word.get(word, ()) for word in named), key=len)]
+        near = (line for found in lists for line, its in found if named <= its and share(own, its) >= COVERED)
         return len(own) >= _FEWEST and any(_says(line, text) for line in near)
 
     def repeats(self) -> list[int]:
@@ -68,7 +76,7 @@ class Cover:
 
     @functools.cached_property
     def _copies(self) -> dict[str, str]:
-        return {canonical(it): it for text in self._texts for it in (text, *(line.text for line in lines(text)))}
+        return {key: it for text in self._texts for key, it in _said_in(text).items()}
 
     @functools.cached_property
     def _by_word(self) -> dict[str, list[tuple[str, frozenset[str]]]]:
@@ -84,7 +92,6 @@ def _says(line: str, text: str) -> bool:
     quoted = f" {' '.join(words(text))} " in f" {' '.join(words(line))} "
     return (
         (quoted or len(content(line)) <= _LONGER * len(content(text)))
-        and marked(text) <= content(line)
         and acts.negates(line) == acts.negates(text)
         and all(value.key in line.lower() for value in values.find(text) if value.kind == "literal")
     )
