@@ -2,11 +2,15 @@
 
 import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
 
 __all__ = ["main"]
+
+#: Between collections. Few objects here form cycles, and at Python's 700 a tenth of a replay goes to looking for them.
+_ALLOCATIONS = 50_000
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -16,6 +20,7 @@ def main(argv: list[str] | None = None) -> None:
         try:
             if own:
                 sys.unraisablehook = _unraisable
+                gc.set_threshold(_ALLOCATIONS)
                 # DuckDB aborts if its import is interrupted. Nothing is open yet, so Ctrl-C can just end the process.
                 signal.signal(signal.SIGINT, lambda *_: os._exit(130))
             from langquant_cli import app

@@ -187,16 +187,18 @@ def _names(text: str, start: int, end: int) -> Iterator[Value]:
 
 
 def _is_name(text: str, word: re.Match[str]) -> bool:
-    said = word[0]
+    said, uncased = word[0], text.islower()
+    if not (uncased or said[0].isupper()):
+        return False
     bare = re.split("['’]", said)[0].lower()
-    if text.islower():
+    if uncased:
         # Without capitals, only its place shows a name: "going to vancouver".
         return (
             said.isalpha()
             and not lexicon.is_known(bare)
             and bool(_PLACE.search(text[max(word.start() - 14, 0) : word.start()]))
         )
-    if not said[0].isupper() or bare == "i" or said.lower().endswith(("n't", "n’t")) or "_" in said:
+    if bare == "i" or said.lower().endswith(("n't", "n’t")) or "_" in said:
         return False
     before = text[max(word.start() - 6, 0) : word.start()].rstrip(" *_(")
     if before and before[-1] not in ".!?:-–—\n":

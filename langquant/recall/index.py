@@ -4,6 +4,7 @@ The scores depend on the items alone, not on the order or the batches in which t
 is rebuilt gives the same answers.
 """
 
+import itertools
 import math
 import zlib
 from collections.abc import Sequence
@@ -74,13 +75,15 @@ class Index:
         sought = _hashes(text).astype(np.uint64) << 32
         starts, ends = np.searchsorted(self.postings, sought), np.searchsorted(self.postings, sought | _ROW, "right")
         found = np.concatenate([self.postings[:0], *(self.postings[a:b] for a, b in zip(starts, ends, strict=True))])
-        which, rows = np.repeat(np.arange(len(sought)), ends - starts), (found & _ROW).astype(np.intp)
-        which, rows = which[counted[rows]], rows[counted[rows]]
-        total = int(np.count_nonzero(counted)) + _PRIOR_ITEMS
-        weights = np.log(total / np.maximum(np.bincount(which, minlength=len(sought)), 1)) / math.log(total)
-        length = self.sizes[rows] / max(int((self.sizes * counted).sum()) / max(total - _PRIOR_ITEMS, 1), 1)
-        scores = np.bincount(rows, weights[which] * (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length)), len(self))
-        return scores.astype(np.float32), float(weights.sum())
+        rows, total = (found & _ROW).view(np.int64), int(np.count_nonzero(counted)) + _PRIOR_ITEMS
+        live, bounds = counted.take(rows), itertools.pairwise((0, *np.cumsum(ends - starts)))
+        holders = np.array([np.count_nonzero(live[a:b]) for a, b in bounds], np.int64)
+        weights = np.log(total / np.maximum(holders, 1)) / math.log(total)
+        mean = max(int((self.sizes * counted).sum()) / max(total - _PRIOR_ITEMS, 1), 1)
+        by_size = 1 + _K1 * (1 - _B + _B * (np.arange(self.sizes.max(initial=0) + 1) / mean))
+        parts = np.repeat(weights * (_K1 + 1), ends - starts) / by_size.take(self.sizes.take(rows))
+        scores = np.bincount(rows, parts, len(self))
+        return scores.astype(np.float32) * counted, float(weights.sum())
 
     def by_meaning(self, text: str, encoder: Encoder) -> Scores:
         """Cosines. The sums are whole numbers under 2**24, so they are exact in any order."""

@@ -54,12 +54,12 @@ def needed(shelf: Shelf, message: str, encoder: Encoder | None) -> Iterator[int]
         floor = max(floor, crowd) + _STANDS_OUT[encoder is not None]
     scores, past = own if chats else _with_context(index, own), acts.asks_about_the_past(text)
     # An earlier version may be known only by the request that it answered: "go back to the bars".
-    if not terms(text) - _SMALL_TALK or (scores if past else own)[places > STATE].max() < floor:
+    if not terms(text) - _SMALL_TALK or ((scores if past else own) * (places > STATE)).max() < floor:
         return iter(())
     floor = max(floor * chats, _OF_THE_BEST * float(scores.max()))
     wanted = (scores >= floor) & (places > STATE) & ((places != OUTDATED) | past)
-    current = float(own[(places == STATE) | (places == SHELVED)].max(initial=0))
     if not past:
+        current = float((own * ((places == STATE) | (places == SHELVED))).max())
         # An earlier version is wanted only for something that no current item has.
         wanted &= (places != EARLIER) | (own > current)
     return (shelf.ids[row] for row in _best(scores, wanted, _MOST_FOR_A_CHAT if chats else _MOST))
@@ -118,12 +118,17 @@ def _scores(index: Index, text: str, places: NDArray[np.uint8], encoder: Encoder
 
 def _with_context(index: Index, scores: Scores) -> Scores:
     """Messages and replies are numbered as they alternate. Each item gains from those that stand around its own."""
-    said = np.unique(index.turns, return_inverse=True)[1] * 2 + ~index.by_user + 1
+    # The turns are nearly in order, which a stable sort is quick at.
+    order = np.argsort(index.turns, kind="stable")
+    turns, said = index.turns.take(order), np.empty_like(order)
+    said[order] = np.cumsum(np.append(True, turns[1:] != turns[:-1])) * 2 - 1
+    said += ~index.by_user
     best = np.zeros(int(said.max()) + 2, np.float32)
     np.maximum.at(best, said, scores)
-    before, beside, after = best[said - 1], best[said], best[said + 1]
-    answer = np.where(index.by_user, _NEXT * np.maximum(before, after), np.maximum(_ANSWER * before, _NEXT * after))
-    return np.asarray(scores + np.maximum(answer, _BESIDE * beside), np.float32)
+    before, beside, after = best[:-2], best[1:-1], best[2:]
+    answer = np.maximum(_ANSWER * before, _NEXT * after)
+    answer[::2] = (_NEXT * np.maximum(before, after))[::2]  # These are the user's.
+    return np.asarray(scores + np.maximum(answer, _BESIDE * beside).take(said - 1), np.float32)
 
 
 def _best(scores: Scores, among: NDArray[np.bool_], limit: int) -> list[int]:
