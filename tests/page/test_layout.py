@@ -96,6 +96,7 @@ def test_a_line_is_found_and_mended_by_keyboard_alone(long, live):
     assert "Crate 118!" in long.show()
     page.reads(".subject", "Crate 118!")
     page.settle()
+    page.wait("$('#inspector').contains(document.activeElement)")
     page.press("Escape")
     assert page.wait("!$('.chosen') && document.activeElement.textContent").startswith("Crate 118!")
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 import msgspec
 
 #: In the order in which they need each other.
-_SCRIPTS = "dom history words source place chart scaffold lists views inspector dialogs main"
+_SCRIPTS = "dom history words source place chart scaffold lists search views inspector dialogs frame main"
 
 
 def offline(report: msgspec.Struct) -> str:

@@ -34,11 +34,19 @@ function chart(here) {
   // Of the versions of one turn, the last is drawn.
   const points = (versions, tokens) => {
     const step = Math.ceil(versions.length / MOST_POINTS);
-    const drawn = versions.filter((it, at) => !versions[at + 1] || (it.turn !== versions[at + 1].turn && it.turn % step === 0));
-    return drawn.map((it) => `${((100 * it.turn) / turns).toFixed(2)},${(100 - (100 * tokens(it)) / most).toFixed(2)}`).join(" ");
+    const drawn = versions.filter(
+      (it, at) => !versions[at + 1] || (it.turn !== versions[at + 1].turn && it.turn % step === 0),
+    );
+    return drawn
+      .map((it) => `${((100 * it.turn) / turns).toFixed(2)},${(100 - (100 * tokens(it)) / most).toFixed(2)}`)
+      .join(" ");
   };
   const curve = (kind, versions, tokens, branch) =>
-    h(`polyline.${kind}`, { key: kind + branch, points: points(versions, tokens), style: branch && { "--colour": here.colourOf(branch) } });
+    h(`polyline.${kind}`, {
+      key: kind + branch,
+      points: points(versions, tokens),
+      style: branch && { "--colour": here.colourOf(branch) },
+    });
   const state = (it) => it.tokens;
   // A finger picks by a tap, so that it can scroll the page from here.
   const pick = (event) => {
@@ -52,11 +60,28 @@ function chart(here) {
 
   return card(
     "Tokens by turn",
-    h("label.check", h("input", { type: "checkbox", checked: ui.zoom, onchange: () => ((ui.zoom = !ui.zoom), draw()) }), "Zoom to the budget"),
-    h("div.plot", { id: "chart", role: "img", "aria-label": summary, onclick: pick, onpointermove: drag, style: { "--colour": here.colourOf(here.branch) } },
-      ticks(most, 5).map((tokens) => h("span.level", { style: { bottom: percent(tokens, most) } }, h("span", compact(tokens)))),
+    h(
+      "label.check",
+      h("input", { type: "checkbox", checked: ui.zoom, onchange: () => ((ui.zoom = !ui.zoom), draw()) }),
+      "Zoom to the budget",
+    ),
+    h(
+      "div.plot",
+      {
+        id: "chart",
+        role: "img",
+        "aria-label": summary,
+        onclick: pick,
+        onpointermove: drag,
+        style: { "--colour": here.colourOf(here.branch) },
+      },
+      ticks(most, 5).map((tokens) =>
+        h("span.level", { style: { bottom: percent(tokens, most) } }, h("span", compact(tokens))),
+      ),
       ticks(turns, 6).map((turn) => h("span.tick", { style: { left: percent(turn, turns) } }, count(turn))),
-      h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+      h(
+        "svg",
+        { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
         h("polygon", { points: `0,100 ${points(line.versions, state)} ${(100 * line.tip.turn) / turns},100` }),
         others.map(([name, versions]) => curve("other", versions, state, name)),
         curve("budget", line.versions, (it) => it.budget),
@@ -65,12 +90,25 @@ function chart(here) {
       ),
       h("span.cursor", { style: { left: percent(version.turn, turns), "--level": percent(version.tokens, most) } }),
     ),
-    h("p.legend",
-      h("span.key", { style: { "--colour": here.colourOf(here.branch) } }, h("bdi", here.branch), ` · ${count(version.tokens)}`),
+    h(
+      "p.legend",
+      h(
+        "span.key",
+        { style: { "--colour": here.colourOf(here.branch) } },
+        h("bdi", here.branch),
+        ` · ${count(version.tokens)}`,
+      ),
       total && h("span.key.transcript", `Transcript · ${count(transcript[version.depth])}`),
       h("span.key.budget", `Budget · ${count(version.budget)}`),
-      others.map(([name]) => h("a.key.other", { href: href({ ...NOW, branch: name }), style: { "--colour": here.colourOf(name) } }, h("bdi", name))),
-      rivals.length > others.length && h("span", `${count(rivals.length - others.length)} older branches are not drawn`),
+      others.map(([name]) =>
+        h(
+          "a.key.other",
+          { href: href({ ...NOW, branch: name }), style: { "--colour": here.colourOf(name) } },
+          h("bdi", name),
+        ),
+      ),
+      rivals.length > others.length &&
+        h("span", `${count(rivals.length - others.length)} older branches are not drawn`),
     ),
   );
 }
@@ -86,7 +124,15 @@ const KINDS = {
   retired: ["Retired", (life) => life.leaving?.change.op === "retire"],
   brief: ["Short-lived", (life) => life.item.expires],
 };
-const BARS = { held: "Held", pinned: "Pinned", replaced: "Replaced", evicted: "Evicted", retired: "Retired or expired", shelf: "On the shelf", recall: "Recalled" };
+const BARS = {
+  held: "Held",
+  pinned: "Pinned",
+  replaced: "Replaced",
+  evicted: "Evicted",
+  retired: "Retired or expired",
+  shelf: "On the shelf",
+  recall: "Recalled",
+};
 /** A longer list shows this many on each side of the items that the version added. */
 const AROUND = 40;
 
@@ -99,17 +145,28 @@ function lifetimes(here) {
   const [after, later] = folded("later lives", all.slice(split), AROUND, "Show later");
 
   const bar = (kind, from, to) =>
-    h(`span.bar.${kind}`, { style: { left: percent(from.turn, line.turns), width: percent((to?.turn ?? line.turns) - from.turn, line.turns) } });
+    h(`span.bar.${kind}`, {
+      style: { left: percent(from.turn, line.turns), width: percent((to?.turn ?? line.turns) - from.turn, line.turns) },
+    });
   const row = (life) => {
     const { item, leaving } = life;
     const gone = life.steps.find((it) => it.change.place === "gone");
-    return h("li", { key: item.id },
-      h("a.row.life", { ...linkTo(here, item.id), class: life.placeAt(version) !== "state" && "absent" },
+    return h(
+      "li",
+      { key: item.id },
+      h(
+        "a.row.life",
+        { ...linkTo(here, item.id), class: life.placeAt(version) !== "state" && "absent" },
         h("span.field", fieldName(item.field)),
         h("span.text", { dir: "auto" }, oneLine(item.text, 200)),
-        h("span.track",
+        h(
+          "span.track",
           leaving && gone !== leaving && bar("shelf", leaving.version, gone?.version),
-          bar(leaving ? FATES[leaving.change.op] : life.itemAt(line.tip).pinned ? "pinned" : "held", life.born, leaving?.version),
+          bar(
+            leaving ? FATES[leaving.change.op] : life.itemAt(line.tip).pinned ? "pinned" : "held",
+            life.born,
+            leaving?.version,
+          ),
           life.recalls.slice(-50).map((it) => bar("recall", it, it)),
         ),
       ),
@@ -117,10 +174,22 @@ function lifetimes(here) {
   };
   return card(
     "Lifetimes",
-    select("Which items", Object.entries(KINDS).map(([kind, [name]]) => [kind, name]), ui.fate, (kind) => ((ui.fate = kind), draw())),
-    h("p.legend", Object.entries(BARS).map(([kind, name]) => h(`span.key.block.${kind}`, name))),
+    select(
+      "Which items",
+      Object.entries(KINDS).map(([kind, [name]]) => [kind, name]),
+      ui.fate,
+      (kind) => ((ui.fate = kind), draw()),
+    ),
+    h(
+      "p.legend",
+      Object.entries(BARS).map(([kind, name]) => h(`span.key.block.${kind}`, name)),
+    ),
     earlier && h("div.earlier", earlier),
-    h("ul", { id: "lives", style: { "--now": percent(version.turn, line.turns) } }, [...before.reverse(), ...after].map(row)),
+    h(
+      "ul",
+      { id: "lives", style: { "--now": percent(version.turn, line.turns) } },
+      [...before.reverse(), ...after].map(row),
+    ),
     later,
     !all.length && h("p.empty", "No item is of this kind."),
   );

@@ -41,7 +41,10 @@ function patch(parent, ...children) {
 
 function create(child, parent) {
   if (!(child instanceof Tag)) return document.createTextNode("");
-  return document.createElementNS(child.name === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI, child.name);
+  return document.createElementNS(
+    child.name === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI,
+    child.name,
+  );
 }
 
 function update(node, { props, children }) {
@@ -51,7 +54,8 @@ function update(node, { props, children }) {
     const value = props[name];
     if (value === before[name] || ["key", "after", "value", "checked"].includes(name)) continue;
     if (name.startsWith("on")) node[name] = value ?? null;
-    else if (name === "style") for (const it in { ...before.style, ...value }) node.style.setProperty(it, value?.[it] ?? "");
+    else if (name === "style")
+      for (const it in { ...before.style, ...value }) node.style.setProperty(it, value?.[it] ?? "");
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? (name.startsWith("aria-") ? "true" : "") : value);
   }
@@ -85,5 +89,9 @@ const iconButton = (name, label, onclick, props) =>
 
 function select(label, options, value, choose) {
   const props = { "aria-label": label, value, onchange: (event) => choose(event.target.value) };
-  return h("select", props, options.map(([it, name]) => h("option", { key: it, value: it }, name)));
+  return h(
+    "select",
+    props,
+    options.map(([it, name]) => h("option", { key: it, value: it }, name)),
+  );
 }

@@ -4,10 +4,23 @@ const SHELVED = ["shelved", "earlier", "outdated"];
 const FATES = { replace: "replaced", retire: "retired", evict: "evicted", expire: "expired" };
 const HEIR = /^(superseded by|restored as) item (\d+)$/;
 
-function itemOf(texts, [id, field, text, speaker, updater, turn, pinned, expires, accepted, supported, waiting, spans]) {
+function itemOf(
+  texts,
+  [id, field, text, speaker, updater, turn, pinned, expires, accepted, supported, waiting, spans],
+) {
   return {
-    id, turn, pinned, expires, accepted, supported, waiting, spans,
-    field: texts[field], text: texts[text], speaker: texts[speaker], updater: texts[updater],
+    id,
+    turn,
+    pinned,
+    expires,
+    accepted,
+    supported,
+    waiting,
+    spans,
+    field: texts[field],
+    text: texts[text],
+    speaker: texts[speaker],
+    updater: texts[updater],
   };
 }
 
@@ -16,12 +29,27 @@ function versionOf(texts, row) {
   const [failure, standIn, refused, changes, recalled, barred] = rest;
   const named = ([id, field, text]) => ({ id, field: texts[field], text: texts[text] });
   return {
-    number, above, turn, time, tokens, budget, estimated, exchange, barred,
-    origin: texts[origin], updater: texts[updater], failure: texts[failure], standIn: texts[standIn],
+    number,
+    above,
+    turn,
+    time,
+    tokens,
+    budget,
+    estimated,
+    exchange,
+    barred,
+    origin: texts[origin],
+    updater: texts[updater],
+    failure: texts[failure],
+    standIn: texts[standIn],
     refused: refused.map(([reason, id]) => ({ reason: texts[reason], id })),
     recalled: recalled.map(named),
     changes: changes.map(([op, item, old, reason, place]) => ({
-      op: texts[op], item: item && itemOf(texts, item), old: old && named(old), reason: texts[reason], place: texts[place],
+      op: texts[op],
+      item: item && itemOf(texts, item),
+      old: old && named(old),
+      reason: texts[reason],
+      place: texts[place],
     })),
   };
 }
@@ -138,11 +166,30 @@ class Life {
   }
 }
 
-const TYPED = { ø: "o", ł: "l", đ: "d", ħ: "h", ı: "i", æ: "ae", œ: "oe", ß: "ss", ς: "σ", "‘": "'", "’": "'", "“": '"', "”": '"', "‐": "-", "–": "-" };
+const TYPED = {
+  ø: "o",
+  ł: "l",
+  đ: "d",
+  ħ: "h",
+  ı: "i",
+  æ: "ae",
+  œ: "oe",
+  ß: "ss",
+  ς: "σ",
+  "‘": "'",
+  "’": "'",
+  "“": '"',
+  "”": '"',
+  "‐": "-",
+  "–": "-",
+};
 
 /** As `langquant.text.plain`: a text as somebody might type it. */
 function plain(text) {
-  const folded = text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f\p{Cf}]/gu, "");
+  const folded = text
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/[\u0300-\u036f\p{Cf}]/gu, "");
   return folded.replace(/[^\0-\x7f]/g, (letter) => TYPED[letter] ?? letter);
 }
 

@@ -1,10 +1,21 @@
 // The panel beside a view: the chosen item's story and what can be done to it, or else what the last turn changed.
 
 function inspector(here) {
-  if (here.item) return h("div.panel.chosen", { key: `${here.branch} ${here.item}` }, guarded(() => itemPanel(here)), iconButton("close", "Close", closeItem));
+  if (here.item)
+    return h(
+      "div.panel.chosen",
+      { key: `${here.branch} ${here.item}` },
+      guarded(() => itemPanel(here)),
+      iconButton("close", "Close", closeItem),
+    );
   if (here.view !== "memory") return null;
   const { number, exchange, turn } = here.moment.version;
-  return h("div.panel", { key: number }, h("h2", exchange ? `What turn ${count(turn)} changed` : "The last change"), changesOf(here));
+  return h(
+    "div.panel",
+    { key: number },
+    h("h2", exchange ? `What turn ${count(turn)} changed` : "The last change"),
+    changesOf(here),
+  );
 }
 
 function closeItem() {
@@ -23,7 +34,8 @@ function itemPanel(here) {
   return [
     h("h2", fieldName(item.field), h("span.quiet", ` · item ${item.id}`)),
     h("p.subject", wordsIn(item.text)),
-    h("p.tags",
+    h(
+      "p.tags",
       h(`span.tag.${place}`, PLACES[place], !here.isNow && " at this version"),
       place === "state" && item.pinned && h("span.tag", "Pinned"),
       place === "state" && item.expires && h("span.tag", `Until turn ${count(item.expires)}`),
@@ -39,25 +51,59 @@ function story(here, life) {
   const step = (kind, version, ...words) => ({ kind, version, words });
   const named = (id) => itemLink(here, here.line.lives.get(id)?.item ?? { id });
   const came = ({ version, change }) =>
-    step("replace", version, isCopy(change) ? [fateOf(change, version), " in ", versionLink(here, version), ". It was ", itemLink(here, { id: change.old.id })]
-      : ["It replaced ", named(change.old.id), version !== source && [" in ", versionLink(here, version)]]);
+    step(
+      "replace",
+      version,
+      isCopy(change)
+        ? [
+            fateOf(change, version),
+            " in ",
+            versionLink(here, version),
+            ". It was ",
+            itemLink(here, { id: change.old.id }),
+          ]
+        : ["It replaced ", named(change.old.id), version !== source && [" in ", versionLink(here, version)]],
+    );
   const went = ({ version, change }) => {
     const [what, why] = fateOf(change, version).split(/: (.*)/s);
     const heir = change.old && heirOf(change);
-    const onward = heir && (what === "Replaced" ? [" by ", named(heir)] : [". It goes on as ", itemLink(here, { id: heir })]);
+    const onward =
+      heir && (what === "Replaced" ? [" by ", named(heir)] : [". It goes on as ", itemLink(here, { id: heir })]);
     return step(change.op, version, what, " in ", versionLink(here, version), why && `: ${why}`, onward);
   };
   const recalls = life.recalls.slice(-12);
   const steps = [
-    step("add", source ?? born, authorOf(item), item.turn ? " in " : " at ", versionLink(here, source ?? here.line.versions.find((it) => it.turn === item.turn && it.depth >= born.depth) ?? here.line.atTurn(item.turn))),
+    step(
+      "add",
+      source ?? born,
+      authorOf(item),
+      item.turn ? " in " : " at ",
+      versionLink(
+        here,
+        source ??
+          here.line.versions.find((it) => it.turn === item.turn && it.depth >= born.depth) ??
+          here.line.atTurn(item.turn),
+      ),
+    ),
     ...life.forebears.map(came),
     ...life.steps.map(went),
     ...recalls.slice(0, 1).map((first) =>
-      step("recall", first, "Recalled ", life.recalls.length > recalls.length && `${counted(life.recalls.length, "time")}, most lately `, "in ", recalls.map((it, at) => [at > 0 && ", ", versionLink(here, it)]))),
+      step(
+        "recall",
+        first,
+        "Recalled ",
+        life.recalls.length > recalls.length && `${counted(life.recalls.length, "time")}, most lately `,
+        "in ",
+        recalls.map((it, at) => [at > 0 && ", ", versionLink(here, it)]),
+      ),
+    ),
   ].sort((a, b) => a.version.depth - b.version.depth);
   return [
     h("h3.group", "Its story"),
-    h("ol.story", steps.map(({ kind, words }) => h(`li.${kind}`, words))),
+    h(
+      "ol.story",
+      steps.map(({ kind, words }) => h(`li.${kind}`, words)),
+    ),
     source && [h("h3.group", "Where it came from"), guarded(() => exchangeOf(here, source, item))],
   ];
 }
@@ -69,24 +115,38 @@ function lifeNow(here, life) {
 }
 
 function actionsFor(item, place) {
-  return place === "state" ? [item.pinned ? "unpin" : "pin", "drop"] : place === "gone" ? ["restore"] : ["restore", "drop"];
+  return place === "state"
+    ? [item.pinned ? "unpin" : "pin", "drop"]
+    : place === "gone"
+      ? ["restore"]
+      : ["restore", "drop"];
 }
 
-const DONE = { pin: "Pinned: no updater will change it.", unpin: "Unpinned.", drop: "Dropped: it will not be recalled.", restore: "Restored." };
+const DONE = {
+  pin: "Pinned: no updater will change it.",
+  unpin: "Unpinned.",
+  drop: "Dropped: it will not be recalled.",
+  restore: "Restored.",
+};
 
 /** A change is always made to what is checked out, whichever version is being looked at. */
 function actions(here, item, place) {
   const erase = button("Erase…", () => askToErase(here, item.text), { class: "link danger" });
   if (!here.isNow) {
     const now = lifeNow(here, here.line.lives.get(item.id));
-    if (!now) return [h("p.note", "The chat has gone another way, without this line. To change it, first go on from here."), h("div.actions", erase)];
+    if (!now)
+      return [
+        h("p.note", "The chat has gone another way, without this line. To change it, first go on from here."),
+        h("div.actions", erase),
+      ];
     [item, place] = [now[0].itemAt(now[1]), now[0].placeAt(now[1])];
   }
   const icons = { unpin: "pin", restore: "undo" };
   const change = (action) => () => act(here, "item", { action, id: item.id, was: item.text }, DONE[action]);
   return [
     !here.isNow && h("p.note", `At present: ${PLACES[place].toLowerCase()}. A change is made to the present.`),
-    h("div.actions",
+    h(
+      "div.actions",
       place !== "gone" && button([icon("edit"), "Edit"], () => askForLine(here, item), { class: "primary" }),
       actionsFor(item, place).map((it, at) => button([icon(icons[it] ?? it), capital(it)], change(it), { key: at })),
       erase,
@@ -98,20 +158,39 @@ function actions(here, item, place) {
 function commands(here, life) {
   const now = lifeNow(here, life);
   const [there, tip] = now || [life, here.line.tip];
-  const flags = Object.entries({ store: report.store, session: report.name }).filter(([, it]) => it).map(([name, it]) => `--${name}=${shellWord(it)}`).join(" ");
+  const flags = Object.entries({ store: report.store, session: report.name })
+    .filter(([, it]) => it)
+    .map(([name, it]) => `--${name}=${shellWord(it)}`)
+    .join(" ");
   const checkout = now ? "" : `langquant checkout ${shellWord(here.branch)} ${flags} && `;
   const row = (action) => {
     const command = `${checkout}langquant ${action} ${life.item.id}@${life.born.number} ${flags}`;
     const copy = async (event) => {
       getSelection().selectAllChildren(event.currentTarget.previousSibling);
-      const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+      const copied = await navigator.clipboard?.writeText(command).then(
+        () => true,
+        () => false,
+      );
       tell(copied ? "Copied." : "The command is selected. Copy it with the keyboard.");
     };
-    return h("div.command", h("code", command.split(/(?<= )/).map((word) => h("span", word))), button("Copy", copy, { "aria-label": `Copy the command to ${action} it` }));
+    return h(
+      "div.command",
+      h(
+        "code",
+        command.split(/(?<= )/).map((word) => h("span", word)),
+      ),
+      button("Copy", copy, { "aria-label": `Copy the command to ${action} it` }),
+    );
   };
   return [
     h("h3.group", "To change it"),
-    !now && h("p.note", "It is not on the branch that was checked out, so these first move the chat to ", h("bdi", here.branch), "."),
+    !now &&
+      h(
+        "p.note",
+        "It is not on the branch that was checked out, so these first move the chat to ",
+        h("bdi", here.branch),
+        ".",
+      ),
     actionsFor(there.itemAt(tip), there.placeAt(tip)).map(row),
   ];
 }

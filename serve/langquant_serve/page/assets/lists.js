@@ -16,17 +16,23 @@ function guarded(part) {
 function failure(error) {
   if (error instanceof TypeError || error instanceof ReferenceError) reportError(error);
   const retry = () => (source.forgetErrors(), draw());
-  return h("div.notice.bad", { role: "alert" }, h("p", worded(error.message)),
+  return h(
+    "div.notice.bad",
+    { role: "alert" },
+    h("p", worded(error.message)),
     LIVE && source && error.status !== 400 && button("Try again", retry),
-    h("a", { href: href({ ...NOW, view: null }) }, "Go to the present"));
+    h("a", { href: href({ ...NOW, view: null }) }, "Go to the present"),
+  );
 }
 
 /** The library's messages put commands between backticks. */
 const worded = (message) => message.split("`").map((part, at) => (at % 2 ? h("code", part) : part));
 
 const linkTo = (here, id) => ({ href: href(here.toItem(id)), "aria-current": id === here.item, "data-item": id });
-const itemLink = (here, { id, text }) => h("a", { href: href(here.toItem(id)) }, text ? ["“", h("bdi", oneLine(text)), "”"] : `item ${id}`);
-const versionLink = (here, version) => h("a", { href: href({ ...here.toVersion(version.number), view: "history" }) }, turnName(version.turn));
+const itemLink = (here, { id, text }) =>
+  h("a", { href: href(here.toItem(id)) }, text ? ["“", h("bdi", oneLine(text)), "”"] : `item ${id}`);
+const versionLink = (here, version) =>
+  h("a", { href: href({ ...here.toVersion(version.number), view: "history" }) }, turnName(version.turn));
 
 /** An item's words, with their line breaks and indentation. */
 function wordsIn(text, most = Infinity) {
@@ -42,10 +48,19 @@ function itemRow(here, item, { note, fresh, to } = {}) {
     !item.supported && "unverified",
     item.speaker === "hand" && (item.updater === "agent" ? "by an agent" : "by hand"),
   ];
-  return h("li", { key: `${item.id} ${to?.branch} ${to?.version}` },
-    h("a.row", { ...(to ? { href: href({ ...to, item: item.id }) } : linkTo(here, item.id)), class: fresh && "fresh", title: fresh && "New in this version" },
+  return h(
+    "li",
+    { key: `${item.id} ${to?.branch} ${to?.version}` },
+    h(
+      "a.row",
+      {
+        ...(to ? { href: href({ ...to, item: item.id }) } : linkTo(here, item.id)),
+        class: fresh && "fresh",
+        title: fresh && "New in this version",
+      },
       h("span.body", wordsIn(item.text, 400), note && h("span.note", note)),
-      h("span.meta",
+      h(
+        "span.meta",
         tags.filter(Boolean).map((it) => h("span.tag", it)),
         item.pinned && h("span.pin", { role: "img", "aria-label": "pinned", title: "Pinned" }, icon("pin")),
         item.turn > 0 && turnName(item.turn),
@@ -79,7 +94,9 @@ function quotation(name, role, text, spans = []) {
     if (to <= at || from >= end) continue;
     parts.push(piece(at, Math.max(from, at)), h("mark", piece(Math.max(from, at), (at = Math.min(to, end)))));
   }
-  return h("blockquote", { key: name, class: role },
+  return h(
+    "blockquote",
+    { key: name, class: role },
     h("span.role", ROLES[role]),
     h("p.text", { dir: "auto" }, start > 0 && "…", parts, piece(at, end), end < letters.length && "…"),
     !whole && button("Show all", () => (ui.unfolded.set(name, true), draw()), { class: "link" }),
@@ -100,14 +117,26 @@ const SIGNS = { add: "+", replace: "→", set: "→", pin: "•", unpin: "•", 
 function changeRow(here, change, version) {
   const { op, item, old, reason, place } = change;
   const sign = h("span.sign", { "aria-hidden": true }, SIGNS[op] ?? "−");
-  if (op === "set") return h("li", h("div.row.change.set", sign, h("span.body", h("span.text", reason), h("span.note", "Setting"))));
+  if (op === "set")
+    return h("li", h("div.row.change.set", sign, h("span.body", h("span.text", reason), h("span.note", "Setting"))));
   const { id, field, text } = item ?? old;
-  const what = { add: [item?.speaker === "assistant" && "the assistant’s", item?.expires && "short-lived"], recall: ["Recalled from the shelf"] }[op];
-  const note = [fieldName(field), ...(what ?? [fateOf(change, version), !item && SHELVED.includes(place) && "now on the shelf"])];
+  const what = {
+    add: [item?.speaker === "assistant" && "the assistant’s", item?.expires && "short-lived"],
+    recall: ["Recalled from the shelf"],
+  }[op];
+  const note = [
+    fieldName(field),
+    ...(what ?? [fateOf(change, version), !item && SHELVED.includes(place) && "now on the shelf"]),
+  ];
   const heir = !item && version.changes.find((it) => it.item?.id === heirOf(change))?.item;
-  return h("li",
-    h(`a.row.change.${op}`, linkTo(here, id), sign,
-      h("span.body",
+  return h(
+    "li",
+    h(
+      `a.row.change.${op}`,
+      linkTo(here, id),
+      sign,
+      h(
+        "span.body",
         item && old && !isCopy(change) && h("del.text", { dir: "auto" }, oneLine(old.text, 160)),
         wordsIn(text, 200),
         h("span.note", note.filter(Boolean).join(" · "), heir && [" by ", h("bdi", `“${oneLine(heir.text, 50)}”`)]),
@@ -120,15 +149,37 @@ function changeRow(here, change, version) {
 function changesOf(here) {
   const { version } = here.moment;
   const minor = (it) => ["evict", "expire"].includes(it.op);
-  const all = [...version.changes.filter((it) => !minor(it)), ...version.recalled.map((old) => ({ op: "recall", old })), ...version.changes.filter(minor)];
+  const all = [
+    ...version.changes.filter((it) => !minor(it)),
+    ...version.recalled.map((old) => ({ op: "recall", old })),
+    ...version.changes.filter(minor),
+  ];
   const [shown, more] = folded(`changes ${version.number}`, all, 8);
-  const retry = LIVE && here.isNow && button("Try the update again", () => act(here, "retry", {}, "The update worked."));
+  const retry =
+    LIVE && here.isNow && button("Try the update again", () => act(here, "retry", {}, "The update worked."));
   return [
-    h("p.note", { id: "origin" }, originName(version), h("br"), `Version ${version.number} · ${dateOf(version.time * 1000)}`),
-    version.failure && h("div.notice.bad", h("p", h("b", "The update failed, "), "so nothing of this turn was kept. ", worded(version.failure)), retry),
+    h(
+      "p.note",
+      { id: "origin" },
+      originName(version),
+      h("br"),
+      `Version ${version.number} · ${dateOf(version.time * 1000)}`,
+    ),
+    version.failure &&
+      h(
+        "div.notice.bad",
+        h("p", h("b", "The update failed, "), "so nothing of this turn was kept. ", worded(version.failure)),
+        retry,
+      ),
     version.standIn && h("div.notice", h("p", h("b", "The rules stood in for the updater. "), worded(version.standIn))),
-    version.refused.map(({ reason, id }) => h("div.notice", h("p", h("b", "A change was refused: "), reason, id && [" (", itemLink(here, { id }), ")"]))),
-    h("ul", { id: "changes" }, shown.map((it) => changeRow(here, it, version))),
+    version.refused.map(({ reason, id }) =>
+      h("div.notice", h("p", h("b", "A change was refused: "), reason, id && [" (", itemLink(here, { id }), ")"])),
+    ),
+    h(
+      "ul",
+      { id: "changes" },
+      shown.map((it) => changeRow(here, it, version)),
+    ),
     more,
     !all.length && !version.failure && h("p.empty", "No item changed."),
     version.exchange && [h("h3.group", "What was said"), guarded(() => exchangeOf(here, version))],

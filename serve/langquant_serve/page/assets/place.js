@@ -3,7 +3,17 @@
 
 const PLACE_KEYS = ["session", "view", "branch", "version", "item", "with"];
 /** What is not part of the place: the texts in the boxes, and how far each list is unfolded. */
-const ui = { query: "", message: "", find: "", limit: 40, fate: "lasting", zoom: false, scored: "", unfolded: new Map(), drawer: false };
+const ui = {
+  query: "",
+  message: "",
+  find: "",
+  limit: 40,
+  fate: "lasting",
+  zoom: false,
+  scored: "",
+  unfolded: new Map(),
+  drawer: false,
+};
 
 /** An address that is yet to be written. Browsers refuse as many as a moving slider makes. */
 let unwritten, writing;
@@ -104,5 +114,8 @@ class Here {
 function folded(name, list, step, wording = "Show more") {
   const shown = ui.unfolded.get(name) ?? step;
   const unfold = () => (ui.unfolded.set(name, shown + Math.max(step, 100)), draw());
-  return [list.slice(0, shown), list.length > shown && button(`${wording} (${count(list.length - shown)})`, unfold, { class: "more", key: "more" })];
+  return [
+    list.slice(0, shown),
+    list.length > shown && button(`${wording} (${count(list.length - shown)})`, unfold, { class: "more", key: "more" }),
+  ];
 }

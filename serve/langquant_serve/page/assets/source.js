@@ -87,7 +87,8 @@ class ServerSource {
 
   tree() {
     const after = this.#tree.last;
-    if (newest(this.session) > after) this.#ask("history", { after }, (part) => this.#tree.add(part), [after, newest(this.session)]);
+    if (newest(this.session) > after)
+      this.#ask("history", { after }, (part) => this.#tree.add(part), [after, newest(this.session)]);
     return this.#tree;
   }
 
@@ -181,7 +182,9 @@ class FileSource {
 
   mentions(text) {
     if (!report.said) return null;
-    this.messages ??= Object.entries(report.said).flatMap(([id, said]) => Object.values(said).map((text) => ({ id, text })));
+    this.messages ??= Object.entries(report.said).flatMap(([id, said]) =>
+      Object.values(said).map((text) => ({ id, text })),
+    );
     const words = wordsOf(text);
     return [...new Set(this.messages.filter((it) => matches(it, words)).map((it) => it.id))];
   }

@@ -6,23 +6,48 @@ const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const turnName = (turn) => (turn ? `turn ${count(turn)}` : "the start");
 
 const FIELDS = {
-  goal: "Goal", role: "Role", style: "Style", constraints: "Rules", decisions: "Decisions", facts: "Facts",
-  subgoals: "Tasks", open_threads: "Open questions", artifacts: "Drafts and code", uncertainties: "Doubts",
+  goal: "Goal",
+  role: "Role",
+  style: "Style",
+  constraints: "Rules",
+  decisions: "Decisions",
+  facts: "Facts",
+  subgoals: "Tasks",
+  open_threads: "Open questions",
+  artifacts: "Drafts and code",
+  uncertainties: "Doubts",
   vocabulary: "Terms",
 };
 const fieldName = (field) => (Object.hasOwn(FIELDS, field) ? FIELDS[field] : capital(field.replaceAll("_", " ")));
 
 const ROLES = { user: "You", assistant: "Assistant", tool: "Tool" };
 const PLACES = {
-  state: "In memory", shelved: "On the shelf", earlier: "On the shelf, as an earlier version",
-  outdated: "On the shelf, as outdated", gone: "No longer remembered", unborn: "Not said yet",
+  state: "In memory",
+  shelved: "On the shelf",
+  earlier: "On the shelf, as an earlier version",
+  outdated: "On the shelf, as outdated",
+  gone: "No longer remembered",
+  unborn: "Not said yet",
 };
 const ORIGINS = {
-  create: "The session began", chat: "A turn in the terminal", serve: "A turn in a chat app", observe: "A turn from Python",
-  "catch-up": "A turn from the app’s own history", import: "An imported turn", replay: "A replayed turn",
-  retry: "The update, tried again", carry: "Your edits, carried to this branch", agent: "An agent’s edit",
-  settings: "New settings", configure: "Set up by hand", edit: "Edited by hand", add: "Added by hand",
-  drop: "Dropped by hand", pin: "Pinned by hand", unpin: "Unpinned by hand", restore: "Restored by hand",
+  create: "The session began",
+  chat: "A turn in the terminal",
+  serve: "A turn in a chat app",
+  observe: "A turn from Python",
+  "catch-up": "A turn from the app’s own history",
+  import: "An imported turn",
+  replay: "A replayed turn",
+  retry: "The update, tried again",
+  carry: "Your edits, carried to this branch",
+  agent: "An agent’s edit",
+  settings: "New settings",
+  configure: "Set up by hand",
+  edit: "Edited by hand",
+  add: "Added by hand",
+  drop: "Dropped by hand",
+  pin: "Pinned by hand",
+  unpin: "Unpinned by hand",
+  restore: "Restored by hand",
   load: "Loaded from a file",
 };
 const originName = ({ origin }) => (Object.hasOwn(ORIGINS, origin) ? ORIGINS[origin] : capital(origin));
@@ -69,8 +94,20 @@ function ago(time) {
 }
 
 function clipped(text, most) {
-  return text.length > most ? `${text.slice(0, most).replace(/[\ud800-\udbff]$/, "").trimEnd()}…` : text;
+  return text.length > most
+    ? `${text
+        .slice(0, most)
+        .replace(/[\ud800-\udbff]$/, "")
+        .trimEnd()}…`
+    : text;
 }
 
-const oneLine = (text, most = 80) => clipped(text.slice(0, 4 * most).replace(/\s+/g, " ").trim(), most);
+const oneLine = (text, most = 80) =>
+  clipped(
+    text
+      .slice(0, 4 * most)
+      .replace(/\s+/g, " ")
+      .trim(),
+    most,
+  );
 const shellWord = (word) => (/^[\w@./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
