@@ -16,11 +16,12 @@ _ALLOCATIONS = 50_000
 def main(argv: list[str] | None = None) -> None:
     """Without `argv` the process is the command's own, and no Ctrl-C ends it with a traceback."""
     own = argv is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if argv is None:
+        gc.set_threshold(_ALLOCATIONS)
     try:
         try:
             if own:
                 sys.unraisablehook = _unraisable
-                gc.set_threshold(_ALLOCATIONS)
                 # DuckDB aborts if its import is interrupted. Nothing is open yet, so Ctrl-C can just end the process.
                 signal.signal(signal.SIGINT, lambda *_: os._exit(130))
             from langquant_cli import app
