@@ -193,6 +193,8 @@ def test_the_shelf_scores_only_with_recall(session, store, cli):
     assert recalls.shelved.count and cannot.shelved.count
     assert recalls.score == (recalls.held.count + recalls.shelved.count / 4) / 6
     assert cannot.score == cannot.held.count / 6
+    replayed(cli, "rules", "other", "--budget", 50)
+    assert "how well each updater recalls" in compare("recalls", "other", store=store).caveats[0]
 
 
 SPEECH = "Mum, you looked after strangers all night. You never made a fuss. Please raise your glasses to Carmen!"

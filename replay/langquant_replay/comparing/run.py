@@ -215,7 +215,7 @@ def compare_versions(
         values=_values(memories),
         replies=_replies(memories, said),
         edits=edits,
-        caveats=_caveats(lines, states, said),
+        caveats=_caveats(sides, lines, states, said),
     )
 
 
@@ -284,7 +284,9 @@ def _shares(kept: Kept) -> tuple[Share, ...]:
     return tuple(Share(count, kept.total) for count in (kept.held, kept.shelved, kept.lost))
 
 
-def _caveats(lines: Sequence[Line], states: Sequence[State], said: Mapping[str, Exchange]) -> tuple[str, ...]:
+def _caveats(
+    sides: Sequence[Side], lines: Sequence[Line], states: Sequence[State], said: Mapping[str, Exchange]
+) -> tuple[str, ...]:
     taken = [dict.fromkeys(event.exchange for _, event in line if event.exchange) for line in lines]
     missing = {exchange for ids in taken for exchange in ids} - said.keys()
     found = []
@@ -296,4 +298,6 @@ def _caveats(lines: Sequence[Line], states: Sequence[State], said: Mapping[str, 
         found.append("These versions did not take in the same messages. Each is scored on its own.")
     if len({state.settings.counter for state in states}) > 1:
         found.append("These versions count tokens with different tokenizers.")
+    if said and len({side.updater for side in sides if side.recall_room and side.shelved_items}) > 1:
+        found.append("The score does not measure how well each updater recalls from its shelf. `langquant eval` does.")
     return tuple(found)
