@@ -53,21 +53,23 @@ def free_port():
 
 
 @contextlib.contextmanager
-def running(command, health, log, **environment):
+def running(command, health, log, seconds=60, **environment):
     """A server of the test's own, once the address `health` answers."""
     with log.open("wb") as file:
         server = subprocess.Popen(
             command, env=os.environ | environment, stdout=file, stderr=file, start_new_session=True
         )
+    http = httpx.Client(trust_env=False)
     try:
-        for _ in range(1200):
+        for _ in range(20 * seconds):
             with contextlib.suppress(httpx.TransportError):
-                if server.poll() is not None or httpx.get(health, trust_env=False).is_success:
+                if server.poll() is not None or http.get(health).is_success:
                     break
             time.sleep(0.05)
         assert server.poll() is None, log.read_text()[-2000:]
         yield
     finally:
+        http.close()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
