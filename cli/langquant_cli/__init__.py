@@ -2,22 +2,16 @@
 
 import atexit
 import contextlib
-import gc
 import os
 import signal
 import sys
 
 __all__ = ["main"]
 
-#: Between collections. Few objects here form cycles, and at Python's 700 a tenth of a replay goes to looking for them.
-_ALLOCATIONS = 50_000
-
 
 def main(argv: list[str] | None = None) -> None:
     """Without `argv` the process is the command's own, and no Ctrl-C ends it with a traceback."""
     own = argv is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if argv is None:
-        gc.set_threshold(_ALLOCATIONS)
     try:
         try:
             if own:
