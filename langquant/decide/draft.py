@@ -38,7 +38,7 @@ class Draft:
 
     def apply(self, op: Op) -> None:
         if isinstance(op, Add | Replace):
-            self._texts.add(identity(op.item))
+            self._by_text.setdefault(identity(op.item), []).append(op.item.id)
         self.ledger.apply(op)
         self.ops.append(op)
 
@@ -51,15 +51,15 @@ class Draft:
 
     def namesakes(self, item: Item) -> list[Item]:
         """The live items of any field that say the same."""
-        text = identity(item)
-        if text not in self._texts:
-            return []
-        return [it for it in self.items.values() if identity(it) == text]
+        return [self.items[it] for it in self._by_text.get(identity(item), ()) if it in self.items]
 
     @functools.cached_property
-    def _texts(self) -> set[str]:
-        """What the items have said that were live at any point of the draft."""
-        return set(map(identity, self.items.values()))
+    def _by_text(self) -> dict[str, list[int]]:
+        """The ids of the items that were live at any point of the draft."""
+        found: dict[str, list[int]] = {}
+        for item in self.items.values():
+            found.setdefault(identity(item), []).append(item.id)
+        return found
 
     def holder(self, item: Item) -> Item | None:
         """The live item whose place `item` takes by its nature: the same header field, or the same term."""

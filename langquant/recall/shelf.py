@@ -59,6 +59,11 @@ class Shelf:
         for event in events:
             self.apply(event)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Encoded items travel between processes several times as fast, and few of them are ever wanted again."""
+        items = [it if isinstance(it, msgspec.Raw) else msgspec.Raw(msgspec.json.encode(it)) for it in self.items]
+        return vars(self) | {"items": items}
+
     def __len__(self) -> int:
         """The number of items on the shelf."""
         return len(self.places) - self.places.count(GONE) - self.places.count(STATE)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 
-from msgspec import Raw, Struct, json
+from msgspec import Struct
 from msgspec.structs import replace
 
 from langquant import turn
@@ -80,8 +80,6 @@ def run_batch(bench: Bench, batch: Batch) -> Outcome:
                 break
     except (LangQuantError, KeyboardInterrupt) as stop:
         return Outcome(made, state, batch.shelf, bench.equipment.no_encoder, stop)
-    # Encoded items travel between processes several times as fast, and few of them are ever wanted again.
-    batch.shelf.items = [it if isinstance(it, Raw) else Raw(json.encode(it)) for it in batch.shelf.items]
     return Outcome(made, state, batch.shelf, bench.equipment.no_encoder)
 
 
