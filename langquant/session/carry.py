@@ -3,7 +3,8 @@
 Lines number their items differently, so an edit finds its item by text.
 """
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +13,6 @@ from langquant.decide import edits
 from langquant.decide.draft import Draft, identity
 from langquant.errors import LangQuantError
 from langquant.events import BY_HAND, Add, Event, Pin, Replace, Retire, Unpin
-from langquant.recall import Shelf
 from langquant.session import segments
 from langquant.session.codec import NOT_EDITS, event_of, state_at
 from langquant.session.editor import Editor
@@ -21,6 +21,10 @@ from langquant.state import Item, Settings
 from langquant_store.log import EventLog
 from langquant_store.records import EventRow, Head
 
+ORIGIN = "carry"
+#: In the `about` of such an event, the versions of the edits that it carries.
+_EDITS = "edits"
+
 
 class HandEdits(Struct):
     """What some edits come to, by the `identity` of each item."""
@@ -28,6 +32,12 @@ class HandEdits(Struct):
     written: dict[str, Item] = {}
     removed: set[str] = set()
     pins: dict[str, bool] = {}
+    #: Where the edits were first made.
+    versions: list[int] = []
+
+    @property
+    def about(self) -> tuple[str, str]:
+        return _EDITS, " ".join(map(str, self.versions))
 
 
 def go_back(
@@ -40,16 +50,17 @@ def go_back(
 ) -> HandEdits:
     """Go to `row` with the edits that HEAD has had since their lines parted, and with `settings` or else HEAD's.
 
-    If that changes nothing, nothing is stored, and HEAD follows only with the next event. After each exchange that is
-    then taken in again, give the result to `again`. A branch that ends at `row` goes on, unless `anew`.
+    If there are none, and the settings are the same, nothing is stored, and HEAD follows only with the
+    next event. After each exchange that is then taken in again, give the result to `again`.
+    A branch that ends at `row` goes on, unless `anew`.
     """
     log = session.store.log
     with session.store.atomic():
         head = log.head(row.session)
         left = list(_left_behind(log, head.row, row))
-        found = _edits(
-            log, head, reversed(left), log.require(row.session, left[-1].parent or 0).turn if left else row.turn
-        )
+        has = {it for mine in (row, *_left_behind(log, row, head.row)) for it in _originals(mine)}
+        new = {it for theirs in left for it in _originals(theirs)} - has
+        shared_turns = log.require(row.session, left[-1].parent or 0).turn if left else row.turn
         session.timeline.visit(row)
         if anew:
             session.timeline.advance(replace(session.timeline.head, branch=None), ())
@@ -57,14 +68,19 @@ def go_back(
         if settings != session.state.settings:
             event = edits.settle(session.state, settings, session.equipment.counter(settings))
             session.commit("settings", replace(event, about=about))
-        _commit(session, found, 0, about)
-    return found
+        if new:
+            # Even if it finds nothing to change here: the next line may have the item again.
+            found = _edits(log, head, left, new, shared_turns)
+            event = _event(session, found, 0) or Draft(session.state, session.state.turn).event(session.counter)
+            session.commit(ORIGIN, replace(event, about=(*about, found.about)))
+        return _edits(log, head, left, new | set(_originals(row) if row.origin == ORIGIN else ()), shared_turns)
 
 
 def removals(log: EventLog, session: str) -> HandEdits:
     """All that was taken out of a session by hand, for another that is built from the same exchanges."""
     head = log.head(session)
-    return HandEdits(removed=_edits(log, head, log.line(head.row), 0).removed)
+    line = log.line(head.row)
+    return HandEdits(removed=_edits(log, head, line, {it for row in line for it in _originals(row)}, 0).removed)
 
 
 def again(session: Editor, found: HandEdits, first_id: int) -> None:
@@ -72,7 +88,8 @@ def again(session: Editor, found: HandEdits, first_id: int) -> None:
     if found.removed or found.pins:
         with session.store.atomic(patient=True):
             session.timeline.sync()
-            _commit(session, replace(found, written={}), first_id, ())
+            if event := _event(session, replace(found, written={}), first_id):
+                session.commit(ORIGIN, replace(event, about=(found.about,)))
 
 
 def _left_behind(log: EventLog, head: EventRow, row: EventRow) -> Iterator[EventRow]:
@@ -89,12 +106,20 @@ def _left_behind(log: EventLog, head: EventRow, row: EventRow) -> Iterator[Event
         yield other
 
 
-def _edits(log: EventLog, head: Head, rows: Iterable[EventRow], shared_turns: int) -> HandEdits:
-    found = HandEdits()
-    by_hand = [event for row in rows if row.origin not in NOT_EDITS and not (event := event_of(row)).exchange]
-    shelf = segments.shelf_at(log, head) if by_hand else Shelf()
-    for op in (op for event in by_hand for op in event.ops):
-        old = past_item(shelf, op.id) if isinstance(op, Replace | Retire | Pin | Unpin) else None
+def _originals(row: EventRow) -> list[int]:
+    """The versions of the edits that `row` stands for: its own, if it is an edit, or those that it carried."""
+    if row.origin in NOT_EDITS or (event := event_of(row)).exchange:
+        return []
+    return [int(it) for it in dict(event.about).get(_EDITS, "").split() if it.isdecimal()] or [row.version]
+
+
+def _edits(log: EventLog, head: Head, line: Sequence[EventRow], versions: set[int], shared_turns: int) -> HandEdits:
+    """`line` are versions that lead to `head`. An edit's ids are those of its own line, which may be another."""
+    found, on_line = HandEdits(versions=sorted(versions)), {row.version: row for row in line}
+    rows = (on_line.get(version) or log.require(head.row.session, version) for version in found.versions)
+    shelf = functools.lru_cache(1)(lambda row: segments.shelf_at(log, replace(head, row=row)))
+    for op, end in ((op, head.row if row.version in on_line else row) for row in rows for op in event_of(row).ops):
+        old = past_item(shelf(end), op.id) if isinstance(op, Replace | Retire | Pin | Unpin) else None
         if old and isinstance(op, Pin | Unpin):
             found.pins[identity(old)] = isinstance(op, Pin)
         elif old:
@@ -108,13 +133,6 @@ def _edits(log: EventLog, head: Head, rows: Iterable[EventRow], shared_turns: in
             if said.speaker == "hand" or said.turn <= shared_turns:
                 found.written[text] = op.item
     return found
-
-
-def _commit(session: Editor, found: HandEdits, first_id: int, about: tuple[tuple[str, str], ...]) -> None:
-    if not (found.written or found.removed or found.pins):
-        return
-    if event := _event(session, found, first_id):
-        session.commit("carry", replace(event, about=about))
 
 
 def _event(session: Editor, found: HandEdits, first_id: int) -> Event | None:

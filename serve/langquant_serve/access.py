@@ -40,6 +40,12 @@ class Caller(Struct, frozen=True):
         return stored_name.removeprefix(self.stored(""))
 
 
+def header(headers: Mapping[str, str], *names: str) -> str:
+    """The first of these that is not empty. Clients send UTF-8, which HTTP takes for Latin-1."""
+    value = next(filter(None, (headers.get(name.lower(), "").strip(" \t") for name in names)), "")
+    return value.encode("latin-1").decode(errors="replace")
+
+
 class Keys:
     def __init__(self, by_holder: Mapping[str, str] | None = None) -> None:
         self._by_holder = {holder: key.encode() for holder, key in (by_holder or {}).items()}

@@ -20,8 +20,9 @@ from langquant.session import history
 from langquant.session.conversation import Conversation
 from langquant.session.editor import admitted
 from langquant.session.history import Life
+from langquant.session.shelved import place_of
 from langquant.state import AGENT
-from langquant_serve.access import Keys
+from langquant_serve.access import Keys, header
 from langquant_serve.service import Service
 
 #: The session of a call that names none, unless the command or the header X-LangQuant-Session names another.
@@ -52,7 +53,7 @@ def server(service: Service, keys: Keys, usual: str = DEFAULT_SESSION) -> MCPSer
         headers = context.headers or {}
         try:
             caller = keys.caller(headers)
-            name = session or headers.get("x-langquant-session", "").encode("latin-1").decode(errors="replace") or usual
+            name = session or header(headers, "X-LangQuant-Session") or usual
             # The usual session reads as empty until something is remembered. Any other name may be mistyped.
             conversation = service.archive.conversation(caller.stored(name), service.equipment, resume=False)
             if not conversation.timeline.started:
@@ -61,7 +62,9 @@ def server(service: Service, keys: Keys, usual: str = DEFAULT_SESSION) -> MCPSer
                 conversation.choose(**service.choices)
             yield conversation
         except LangQuantError as error:
-            raise failure(service.spelled(str(error))) from None
+            # A hint that names a command or a flag is for the user.
+            hint = f"The user is advised: {service.spelled(error.hint)}" if "`" in error.hint else error.hint
+            raise failure(f"{service.spelled(error.message)} {hint}") from None
 
     @mcp.tool(annotations=_WRITES)
     def remember(
@@ -134,7 +137,7 @@ def server(service: Service, keys: Keys, usual: str = DEFAULT_SESSION) -> MCPSer
 
 
 def _changed(conversation: Conversation, change: Callable[[Draft], None], target: int | None = None) -> Answer:
-    if target is not None and not conversation.timeline.started:
+    if target is not None and place_of(conversation.timeline.shelf, target) == "gone":
         raise LangQuantError(f"There is no item {target}.", "The tool search gives the ids.")
     if not (version := conversation.as_agent(change, target)):
         return {"changes": []}

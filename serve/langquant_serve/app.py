@@ -19,7 +19,7 @@ from langquant.errors import LangQuantError
 from langquant.models.transport import split_address
 from langquant_serve import agent
 from langquant_serve.access import Keys
-from langquant_serve.guard import Guard
+from langquant_serve.guard import LARGEST_BODY, Guard
 from langquant_serve.page import routes as page
 from langquant_serve.proxy.routes import Proxy
 from langquant_serve.service import Service
@@ -52,7 +52,9 @@ def application(service: Service, keys: Keys, allowed: Sequence[str], *, local: 
     proxy, tools = Proxy(service), agent.server(service, keys)
     # The guard checks Host and Origin, for these routes as for all.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    mcp = tools.streamable_http_app(stateless_http=True, json_response=True, transport_security=unchecked)
+    mcp = tools.streamable_http_app(
+        stateless_http=True, json_response=True, transport_security=unchecked, max_request_body_size=LARGEST_BODY
+    )
     proxy.prepare()
 
     @asynccontextmanager

@@ -64,7 +64,10 @@ class Guard:
             if self._running > MOST_REQUESTS:
                 added["Retry-After"] = "1"
                 raise Refused(429, f"The server is answering {MOST_REQUESTS} requests already.", "Try again shortly.")
-            await self._app(scope, await _received(headers, receive), sending)
+            body = await _body(headers, receive)
+            if scope["path"] == "/mcp" and body:
+                _parsed(body)  # The SDK reads it by itself, and has no limit on nesting.
+            await self._app(scope, _replaying(body, receive), sending)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -97,8 +100,7 @@ class Guard:
         }
 
 
-async def _received(headers: Headers, receive: Receive) -> Receive:
-    """Reads the whole body within the limits, and gives a `receive` that starts with it."""
+async def _body(headers: Headers, receive: Receive) -> bytes:
     too_large = Refused(
         413, f"The request is over {LARGEST_BODY // 2**20} MB.", "Send fewer or smaller images or files."
     )
@@ -116,7 +118,11 @@ async def _received(headers: Headers, receive: Receive) -> Receive:
                     raise too_large
     except TimeoutError:
         raise Refused(408, f"The request did not arrive within {BODY_SECONDS} seconds.", "Try again.") from None
-    waiting: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+    return bytes(body)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
 
     async def again() -> Message:
         return waiting.pop() if waiting else await receive()
@@ -125,10 +131,14 @@ async def _received(headers: Headers, receive: Receive) -> Receive:
 
 
 async def read_json(request: Request) -> dict[str, Any]:
+    return _parsed(await request.body())
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
     too_deep = Refused(400, f"The request is nested more than {DEEPEST_NESTING} levels deep.", "Flatten it.")
     try:
         # Not msgspec's parser, which would refuse a whole history for half an emoji.
-        value = json.loads(await request.body(), parse_constant=_no_number)
+        value = json.loads(body, parse_constant=_no_number)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:

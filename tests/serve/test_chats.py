@@ -183,13 +183,36 @@ class TestChatsThatOpenAlike:
         assert [life.text for life in b.say("?").session.blame("code")] == ["The code is 9023."]
         assert [life.text for life in a.say("?").session.blame("code")] == ["The code is 4471."]
 
+    def test_a_greeting_and_the_same_first_message_do_not_join_them(self, served):
+        a, b = served.app(), served.app()
+        for app in (a, b):
+            app.messages = [{"role": "assistant", "content": "Welcome, traveller."}]
+            app.say("Hi", "+tea")
+            app.session.add("facts", f"only in {app.name}")
+        assert [app.memory() for app in (a, b)] == [["tea", f"only in {app.name}"] for app in (a, b)]
+
+    def test_tool_results_stay_apart_over_a_restart(self, served):
+        a, b = (served.app(stream=False) for _ in range(2))
+        for app, balance in ((a, "900"), (b, "35")):
+            call = {"role": "assistant", "tool_calls": [{"function": {"name": "load"}}]}
+            app.messages = [
+                {"role": "user", "content": "Load"},
+                call,
+                {"role": "tool", "content": f"Balance {balance}"},
+            ]
+            app.messages.append({"role": "assistant", "content": app.ask()})
+        a.say("And now?")
+        served.restart()
+        assert [life.text for life in b.say("And now?").session.blame("Balance")] == ["load({}): Balance 35"]
+
     def test_examples_that_both_start_with_do_not_join_them(self, served):
         a = served.app().had("An example", "Another").say("+tea")
         a.session.add("facts", "by hand")
         b = served.app().had("An example", "Another").say("+jam")
         assert (b.memory(), a.memory()) == (["jam"], ["tea", "by hand"])
 
-    def test_a_short_exchange_from_the_middle_of_another_chat_is_no_match(self, served):
+    def test_one_exchange_from_the_middle_of_another_chat_is_no_match(self, served, server):
+        server.responder = lambda call: "A stock answer. " * 20
         a = served.app().say("+tea", "Thanks")
         b = served.app()
         b.messages = a.messages[2:]
@@ -230,6 +253,31 @@ class TestWhatTheUserTookAway:
         app.headers = {"X-LangQuant-Chat": "a copy"}
         assert app.memory() == ["jam"]
 
+    def test_a_drop_holds_on_the_way_over_a_branch_that_lacks_the_item(self, served, headers):
+        app = served.app(headers=headers).say("Hi", "Hello", "+tea")
+        first = list(app.messages)
+        drop(app.regenerate(), "tea")
+        app.edit(3, "+jam").messages = first
+        assert app.memory() == []
+        assert app.say("+tea").regenerate().memory() == ["tea"]
+
+    def test_a_drop_and_an_erasure_hold_when_the_first_reply_is_regenerated(self, served, headers):
+        app = served.app(headers=headers).say("+tea\n+jam")
+        drop(app, "tea")
+        assert app.regenerate().memory() == ["jam"]
+        app = served.app(headers=dict.fromkeys(headers, "two")).say("+the code is 7391")
+        session = app.session
+        session.erase(text="7391")
+        app.regenerate().say("?")
+        assert session.erase(text="7391", dry_run=True).empty
+
+    def test_an_erasure_holds_when_the_reply_is_deleted_and_the_app_starts_to_send_ids(self, served, headers):
+        app = served.app(headers=headers).say("+tea", "+the code is 7391", "+jam")
+        app.session.erase(text="7391")
+        del app.messages[3]
+        app.headers = {"X-LangQuant-Chat": "new", "X-LangQuant-User": "someone"}
+        assert app.memory() == ["tea", "jam"]
+
     def test_an_undo_holds(self, served, headers):
         app = served.app(headers=headers).say("+tea", "+jam", "+figs")
         app.session.undo()
@@ -247,7 +295,6 @@ class TestWhatTheUserTookAway:
         app.session.erase(text="7391")
         assert app.regenerate().memory() == ["tea", "jam", "the code is ***"]
         app.messages[2]["content"] = "+nuts"
-        app.messages[5]["content"] = "Reply 3."
         assert app.memory() == ["tea", "nuts"]
         assert app.session.erase(text="7391", dry_run=True).empty
 
@@ -284,6 +331,37 @@ def test_a_named_session_needs_no_history_and_is_shared_with_the_command_line(se
     assert (app.memory(), app.session.state.turn) == (["tea", "jam", "figs"], 6)
     app.headers["X-Stainless-Retry-Count"] = "1"
     assert app.say("?").session.state.turn == 6
+
+
+@pytest.mark.parametrize("greeting", [[], [{"role": "assistant", "content": "Welcome."}]])
+def test_a_named_session_goes_on_through_conversations_that_open_alike(served, server, greeting):
+    server.responder = lambda call: "Noted."
+    for text in ("+tea", "+jam"):
+        app = served.app(headers=NAMED)
+        app.messages = list(greeting)
+        app.say("Hi", text)
+    assert (app.memory(), list(app.session.branch())) == (["tea", "jam"], ["main"])
+
+
+def test_in_a_named_session_the_retry_of_a_request_that_failed_is_a_new_turn(served, server):
+    app = served.app(headers=dict(NAMED), keep=1).say("Hi", "Next")
+    server.responder, counting = lambda call: Reply(status=503, error="busy"), server.responder
+    assert app.post(app.messages[-2:-1]).status_code == 503
+    server.responder, app.headers["X-Stainless-Retry-Count"] = counting, "1"
+    assert app.say("Next").session.state.turn == 3
+
+
+def test_the_first_message_may_be_changed_before_exchanges_that_repeat(served, server):
+    server.responder = lambda call: "Noted."
+    app = served.app(headers=CHAT).say("+tea", "Go on", "Go on")
+    app.messages[0]["content"] = "+jam"
+    assert app.memory() == ["jam"]
+
+
+def test_an_undo_in_one_chat_takes_nothing_from_a_new_one_that_opens_the_same(served, server):
+    server.responder = lambda call: "Noted."
+    served.app(headers=CHAT).say("+tea").session.undo()
+    assert served.app(stream=False).say("+tea").memory() == ["tea"]
 
 
 def test_the_name_in_a_first_answer_can_be_used_for_the_second(served):

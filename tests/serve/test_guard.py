@@ -175,4 +175,8 @@ def test_too_many_requests_are_refused_until_one_ends(served, server, monkeypatc
 
 
 def test_an_unknown_route_is_explained(served):
-    assert "docs/serve.md" in served.http.post("/v1/embeddings").json()["error"]["message"]
+    assert "docs/serve.md" in served.http.post("/v1/completions").json()["error"]["message"]
+
+
+def test_mcp_has_the_same_limit_on_nesting(served):
+    assert "64 levels" in served.http.post("/mcp", content=b'{"a":' * 65 + b"1" + b"}" * 65).text

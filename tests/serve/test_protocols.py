@@ -230,6 +230,16 @@ def test_the_upstreams_models_are_listed_in_both_protocols(any_upstream):
     assert get("/api/version").json() == {"version": "0.24.0"}
 
 
+def test_embeddings_pass_through(any_upstream, server):
+    server.routes["/v1/embeddings"] = lambda call: {"data": [{"embedding": [len(call.body["input"])]}]}
+    response = any_upstream.http.post("/v1/embeddings", json={"model": "vectors", "input": "tea"})
+    assert (response.json(), server.requests[-1].model) == ({"data": [{"embedding": [3]}]}, "vectors")
+
+
+def test_a_users_own_words_before_a_context_are_kept(served):
+    assert served.app().say("+tea\n<context><source>A book</source></context>").memory() == ["tea"]
+
+
 def test_half_an_emoji_in_a_history_is_no_error(served):
     assert served.app().say("+tea \ud83d", "+jam").memory() == ["tea \ufffd", "jam"]
 

@@ -72,7 +72,7 @@ def test_a_catch_up_that_is_given_up_keeps_what_it_has_done(served, slow_updates
     body = {"model": "tiny", "messages": [*app.messages, {"role": "user", "content": "?"}]}
     with pytest.raises(httpx.ReadTimeout):
         served.http.post("/api/chat", json=body, timeout=httpx.Timeout(20, read=2))
-    until(lambda: not any(seat.busy for seat in served._server.config.app.state.memory._seats.values()))
+    until(lambda: not any(seat.busy for seat in served._server.config.app.state.memory.seats.all()))
     slow_updates.set()
     assert served.session(*served.names()).state.facts == ["tea", "slow"]
     assert (app.memory(), app.session.state.turn, len(served.names())) == (["tea", "slow", "jam"], 4, 1)

@@ -21,8 +21,9 @@ def test_calls_on_one_session_take_turns(session, server):
     async def main():
         return await asyncio.gather(session.achat("+tea"), streamed(), session.aobserve("+figs", "Noted."))
 
+    asyncio.run(main())
     reply, pieces, version = asyncio.run(main())
-    assert (reply, "".join(pieces), len(pieces) > 1, version.turn) == ("Noted, thank you.", reply, True, 3)
+    assert (reply, "".join(pieces), len(pieces) > 1, version.turn) == ("Noted, thank you.", reply, True, 6)
     assert (session.state.facts, "tea" in server.calls[1].system) == (["tea", "jam", "figs"], True)
 
 
@@ -47,6 +48,8 @@ def test_leaving_a_stream_early_changes_nothing_and_an_error_is_raised(session, 
     async def main():
         async for _ in session.astream("+tea"):
             break
+        kept = session.astream("+figs")
+        await anext(kept)
         server.script(Reply(status=500, error="out of memory"))
         with pytest.raises(LangQuantError, match="out of memory"):
             await session.achat("+jam")

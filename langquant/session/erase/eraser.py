@@ -88,8 +88,8 @@ def erase(
                 if session_id == doomed:
                     found.sessions, found.versions = [held.names[-1].name], len(held.events)
                     found.messages, found.calls = len(held.transcript), len(held.calls)
-                    gone.update(row.exchange for row in held.transcript)
-                    gone.update(it for row in held.events for it in re.findall(ids.EXCHANGE, row.payload))
+                    gone.update(ids.key_in(row.exchange) for row in held.transcript)
+                    gone.update(ids.key_in(it) for row in held.events for it in re.findall(ids.EXCHANGE, row.payload))
                 elif text and (held.names[-1].name if held.names else "").startswith(prefix):
                     kept.extend(_Session(sought, held, found, gone, prefix).erased())
                 else:
@@ -99,14 +99,14 @@ def erase(
         if not (dry_run or found.empty):
             report("Writing the store anew", 0, None)
             record = ErasureRow(now(), "text" if text else "session", found.versions, found.messages)
-            store.bury(filter(None, map(ids.key_in, gone)))
+            store.bury(gone - {""})
             contents.rewrite(store, replace(kept, erasures=[*old.erasures, record]))
     unique = {name: list(dict.fromkeys(getattr(found, name))) for name in ("items", "settings", "similar")}
     return replace(found, **unique)
 
 
 class _Session:
-    """Takes a text out of one session's rows. Adds what it finds to `found`, and the exchanges with it to `gone`."""
+    """Takes a text out of one session's rows. Adds what it finds to `found`, and its tombstones to `gone`."""
 
     def __init__(self, sought: Sought, held: Contents, found: Erasure, gone: set[str], prefix: str) -> None:
         self.sought, self.held, self.found, self.gone, self.prefix = sought, held, found, gone, prefix
@@ -129,7 +129,9 @@ class _Session:
             hint = "Nothing was erased. Run `langquant recover`, and then erase again."
             raise StoreError(f"The session '{self.name}' is damaged, and may hold the text.", hint) from error
         touched = {row.exchange for row, said in self.messages if said.marks}
-        self.gone |= touched | {new.exchange for old, new in events if old.ops != new.ops}
+        changed = touched | {new.exchange for old, new in events if old.ops != new.ops}
+        asked = {row.exchange for row, said in self.messages if said.marks and row.role == "user"}
+        self.gone |= {*map(ids.key_in, changed), *(ids.key_in(it)[: ids.DIGITS] for it in asked)}
         kept.transcript = [
             replace(row, content=said.starred(), status="partial" if row.status == "partial" else "erased")
             if said.marks

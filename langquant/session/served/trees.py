@@ -123,9 +123,9 @@ class Forest:
         self._store = store
         self.erasures: int | None = None
         self.trees: dict[str, Tree] = {}
-        #: The keys of the exchanges that were erased or undone. A client still sends them.
-        self.void: set[str] = set()
-        self._tombstones: set[str] = set()
+        #: The keys of erased exchanges, and the first half of a key if the message itself held an erased text.
+        self.erased: set[str] = set()
+        self._undone: set[str] = set()
         self._named: dict[str, Tree] = {}
         self._seq = self._names = 0
 
@@ -133,8 +133,17 @@ class Forest:
         """The session that has this name, or else the last that had it."""
         return self._named.get(name)
 
+    def bars(self, key: str) -> bool:
+        """Whether an exchange was erased or undone anywhere. Given half a key, whether that message was erased."""
+        return key in self.erased or key[:DIGITS] in self.erased or key in self._undone
+
     def is_void(self, tree: Tree, node: Node) -> bool:
-        return node.key in self._tombstones or tree.is_undone(node)
+        return node.key in self.erased or tree.is_undone(node)
+
+    def voided(self, tree: Tree, node: Node, key: str) -> Node | None:
+        """An undone or erased exchange after `node` with the same message. Another reply to it is no news either."""
+        alike = (it for it in node.children.values() if it.key[:DIGITS] == key[:DIGITS])
+        return next((it for it in alike if self.is_void(tree, it)), None)
 
     def forget(self) -> None:
         """Have the next `sync` read everything again."""
@@ -145,7 +154,7 @@ class Forest:
         seq, erasures = log.activity()
         if afresh := erasures != self.erasures or seq < self._seq:
             self.trees, self._named, self._seq, self._names = {}, {}, 0, 0
-            self._tombstones = self._store.tombstones()
+            self.erased = self._store.tombstones()
         self.erasures = None  # If reading fails half-way, it starts again.
         for row in log.namings(self._names):
             tree = self.trees.setdefault(row.session, Tree(row.session, row.name))
@@ -159,10 +168,6 @@ class Forest:
         for move in moves:
             self.trees[move.session].add_move(move)
         if afresh or any(it.kind not in ("turn", "edit") for it in moves):
-            undone = (node for tree in self.trees.values() if tree.undone for node in _undone(tree))
-            self.void = self._tombstones | {node.key for node in undone}
+            trees = [tree for tree in self.trees.values() if tree.undone]
+            self._undone = {node.key for tree in trees for node in tree.nodes.values() if tree.is_undone(node)}
         self._seq, self.erasures = seq, erasures
-
-
-def _undone(tree: Tree) -> Iterator[Node]:
-    return filter(tree.is_undone, tree.nodes.values())

@@ -48,7 +48,7 @@ def arrive(conversation: Conversation, tree: Tree, node: Node, settings: Setting
     """Go to where the chat goes on after `node`. The store must be held since `tree` was read."""
     head, version = conversation.timeline.head, tree.base(node)
     there = version == tree.head == head.row.version and head.seq >= tree.seq
-    if there and settings in (None, conversation.state.settings):
+    if there and head.row.origin != carry.ORIGIN and settings in (None, conversation.state.settings):
         return HandEdits()
     row = conversation.store.log.require(tree.session, version)
     return carry.go_back(conversation, row, settings, ((AFTER, node.ref),))
@@ -84,6 +84,8 @@ def record(
             calls = [transcript.reply_row(session, exchange_id, made.version, made.settings.model, call, made.recalled)]
         if made.version == head.row.version:
             pending = replace(pending, recalled=made.recalled)
+    elif reply:
+        conversation.notify("Something was erased during this reply. If the reply repeats it, erase it again.")
     with store.atomic(patient=True):
         store.transcript.open_for_writing()
         if not store.transcript.exchange(exchange_id):

@@ -140,6 +140,12 @@ class Writer(Protocol):
     def error(self, body: Json) -> str: ...
 
 
+def image_url(part: Json) -> str:
+    """Empty if the part is no image."""
+    url = image.get("url") if isinstance(image := part.get("image_url"), dict) else image
+    return url if isinstance(url, str) else ""
+
+
 def checked(value: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(value, shape)

@@ -9,7 +9,7 @@ from langquant.models.base import Model
 from langquant.models.ollama import NO_SILENT_CUTS
 from langquant.models.openai import event_data
 from langquant_serve.access import Refused
-from langquant_serve.protocols.chat import Call, Chat, Function, Json, Message, Piece, Reply, new_id, present
+from langquant_serve.protocols.chat import Call, Chat, Function, Json, Message, Piece, Reply, image_url, new_id, present
 from langquant_serve.protocols.ollama import SAMPLING, SAMPLING_BEYOND
 
 #: The fields of /api/generate that stand for messages.
@@ -185,8 +185,7 @@ def _ollama_message(message: Message) -> Json:
 
 
 def _base64(part: Json) -> str:
-    url = image.get("url") if isinstance(image := part.get("image_url"), dict) else image
-    if not (isinstance(url, str) and url.startswith("data:") and ";base64," in url):
+    if not ((url := image_url(part)).startswith("data:") and ";base64," in url):
         raise Refused(400, "Ollama takes only text and images, and no address is fetched.", "Send a base64 data URL.")
     return url.partition(",")[2]
 

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from langquant.session.editor import admitted
 from langquant.session.served.ids import digest
 from langquant.state import Exchange
-from langquant.text import storable
 from langquant_serve.access import Refused
-from langquant_serve.protocols.chat import Call, Chat, Json, Message
+from langquant_serve.protocols.chat import Call, Chat, Json, Message, image_url
 
 #: The tags round a model's reasoning that Open WebUI cuts out of its history.
 _TAGS = ("think", "thinking", "reason", "reasoning", "thought", "Thought")
@@ -79,12 +79,18 @@ class Said(Struct, gc=False):
     def key(self, scope: bytes) -> str:
         match self:  # Nearly all of a long history is of this kind, and it is read anew with each request.
             case Said([Message(content=str(user), images=None)], [Message("assistant", str(reply), tool_calls=None)]):
-                if reply and "<" not in user and not _OPENING.match(reply.lstrip()):
+                if reply and "<" not in user and not reply.lstrip().startswith(("<", "◁")):
                     return _hash(scope, user) + _hash(scope, reply)
         answer = self.assistant or json.dumps(
             [(it.function.name, it.function.value) for it in self.calls], sort_keys=True
         )
         return self.asked_key(scope) + _hash(scope, answer)
+
+    def answered(self, text: str) -> "Said":
+        """A reply goes on from where the client's last message ends, if that is the assistant's."""
+        rest = list(self.rest)
+        begun = rest.pop().text if rest and rest[-1].role == "assistant" and not rest[-1].tool_calls else ""
+        return Said(self.asked, [*rest, Message("assistant", text if text.startswith(begun) else begun + text)])
 
     def exchange(self, day: str) -> Exchange:
         """A document's and a tool's words are kept apart from the user's."""
@@ -98,7 +104,7 @@ class Said(Struct, gc=False):
                 calls = [it for it in calls if it is not call]
                 head = f"{call.function.name}({call.function.text})" if call else message.tool_name or message.name
                 results.append(f"{head}: {message.text}" if head else message.text)
-        return Exchange(storable(self.user), storable(self.assistant), day, storable("\n\n".join(results)))
+        return Exchange(admitted(self.user), admitted(self.assistant), day, admitted("\n\n".join(results)))
 
 
 class History(Struct):
@@ -149,7 +155,8 @@ def is_side_request(chat: Chat, history: History, *, named: bool) -> bool:
     # A turn with retrieved context starts like a task. A task may quote a chat that has such context.
     head, retrieved, _ = text.partition("<context>")
     prompts = _SIDE_PROMPTS[named or bool(retrieved) :]
-    known = "<chat_history>" in head or text.startswith(prompts) or history.system.startswith(_SIDE_PROMPTS[named:])
+    quotes = "<chat_history>" in head and (text.startswith(_SIDE_PROMPTS[0]) or not named)
+    known = quotes or text.startswith(prompts) or history.system.startswith(_SIDE_PROMPTS[named:])
     return (known and not chat.stream) or text.startswith(_MERGE_PROMPT)
 
 
@@ -166,7 +173,7 @@ def unwrapped(text: str) -> tuple[str, str]:
         # What stands before Open WebUI's sources is its template.
         text = (
             after
-            if "<source" in context or own.lstrip().startswith("### Task:")
+            if '<source id="' in context or own.lstrip().startswith("### Task:")
             else f"{own.rstrip()}\n\n{after.lstrip()}"
         )
     words = _WRAPPERS.sub("", text)
@@ -188,8 +195,7 @@ def _is_tool_images(said: Said, message: Message) -> bool:
 
 def _data(part: Json) -> str:
     """Of an image, the bytes alone: its type and its detail are the client's own idea."""
-    url = image.get("url") if isinstance(image := part.get("image_url"), dict) else image
-    return url.rpartition("base64,")[2] if isinstance(url, str) else json.dumps(part, sort_keys=True)
+    return image_url(part).rpartition("base64,")[2] or json.dumps(part, sort_keys=True)
 
 
 def _hash(scope: bytes, text: str) -> str:

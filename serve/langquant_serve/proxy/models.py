@@ -12,7 +12,7 @@ from langquant.models.transport import Connection
 from langquant.settings import chosen
 from langquant.state import Settings
 from langquant_serve.access import Refused
-from langquant_serve.protocols.chat import Chat, Json
+from langquant_serve.protocols.chat import Chat, Json, checked
 from langquant_serve.service import Service
 
 #: A model's name with this before it gets the client's messages as they are, and no memory.
@@ -32,6 +32,7 @@ class Models:
 
     def __init__(self, service: Service) -> None:
         self._equipment, endpoints = service.equipment, service.equipment.endpoints
+        self._run = service.run
         self.settings = chosen(None, service.choices)
         own = self.settings.model
         self._embedded = is_embedded(own)
@@ -63,7 +64,7 @@ class Models:
         images = sum(1 for it in chat.messages for _ in it.attachments)
         reply = chat.options.get("max_completion_tokens") or chat.options.get("max_tokens") or _REPLY_TOKENS
         needed = memory[1] + size // _BYTES_A_TOKEN + images * _IMAGE_TOKENS + min(reply, 4 * _REPLY_TOKENS)
-        asked = int(min((chat.native or {}).get("options", {}).get("num_ctx") or 0, 10**7))
+        asked = int(max(0, min((chat.native or {}).get("options", {}).get("num_ctx") or 0, 10**7)))
         window = min(max(min(needed, WIDEST), asked), info.longest or WIDEST)
         model = self._equipment.widened(settings, window if window > info.window else 0)
         model.info()
@@ -101,6 +102,17 @@ class Models:
             return await self._ask("/api/show", {"model": spec, "verbose": verbose}, spec)
         # The other servers do not say what a model can do. It is theirs to refuse.
         return {"capabilities": ["completion", "tools", "vision"], "details": {}, "model_info": {}, "template": ""}
+
+    async def embed(self, path: str, body: Json) -> Json:
+        """An app that has one address for its models asks there for its documents' vectors too."""
+        if not (self._is_ollama or (self._server and path.startswith("/v1/"))):
+            raise Refused(
+                404, "This server's back end has no such route.", "Give the app another address for embeddings."
+            )
+        model = self._equipment.chat_model(self.for_side_request(self.spec(checked(body.get("model", ""), str))))
+        await self._run(model.info)  # It refuses a model that would run on another machine.
+        name = model.route()[1]
+        return await self._ask(path if self._is_ollama else "/embeddings", body | {"model": name}, name)
 
     async def running(self) -> Json:
         return await self._ask("/api/ps") if self._is_ollama else {"models": []}

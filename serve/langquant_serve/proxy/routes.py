@@ -17,14 +17,17 @@ from starlette.types import Receive, Scope, Send
 from langquant.errors import LangQuantError
 from langquant.models import base, is_embedded
 from langquant.models.prefix import WARM_TOKENS
+from langquant.session.served.turns import Shown
 from langquant.text import promptable
+from langquant_serve import access
 from langquant_serve.access import Refused
 from langquant_serve.guard import described, error_body, json_response, read_json
 from langquant_serve.protocols import ollama, openai, responses, upstream
 from langquant_serve.protocols.chat import Chat, Json, Message, Reply, Writer, checked
 from langquant_serve.proxy.history import History, is_side_request, split, without_reasoning
-from langquant_serve.proxy.memory import Ids, Memory, Shown, Turn
+from langquant_serve.proxy.memory import Memory
 from langquant_serve.proxy.models import DIRECT, Models
+from langquant_serve.proxy.seats import Ids, Turn
 from langquant_serve.service import Service
 
 Read = Callable[[Json], tuple[Chat, Writer]]
@@ -61,6 +64,9 @@ class Proxy:
             name = checked(body.get("model") or body.get("name") or "", str)
             return json_response(await self.models.show(name, bool(body.get("verbose"))))
 
+        async def embed(request: Request) -> Response:
+            return json_response(await self.models.embed(request.url.path, await read_json(request)))
+
         async def one_model(request: Request) -> Response:
             name = request.path_params["name"]
             if found := next((it for it in (await self.models.listed())["data"] if it["id"] == name), None):
@@ -83,6 +89,7 @@ class Proxy:
             getter("/api/tags", self.models.tags),
             getter("/api/ps", self.models.running),
             getter("/api/version", self.models.version),
+            *(Route(it, embed, methods=["POST"]) for it in ("/v1/embeddings", "/api/embed", "/api/embeddings")),
             Route("/api/show", show, methods=["POST"]),
         ]
 
@@ -107,7 +114,7 @@ class Proxy:
     async def _with_memory(self, turn: Turn, chat: Chat, writer: Writer, request: Request, send: Send) -> None:
         shown, loop, self._next_warm_up = turn.shown, asyncio.get_running_loop(), None
         # HTTP's headers are Latin-1, and a name is sent as the bytes of its UTF-8.
-        name = turn.ids.caller.shown(turn.name).encode().decode("latin-1")
+        name = turn.ids.caller.shown(turn.seat.name).encode().decode("latin-1")
         request.state.headers |= {"X-LangQuant-Session": name, "X-LangQuant-Version": str(shown.version)}
         chat = _prompted(chat, turn.history, shown.text, self._service.choices)
         model = await self._service.run(self.models.sized, shown.settings, chat, (shown.text, shown.tokens))
@@ -219,11 +226,7 @@ class _Cancelling:
 
 def _turn(request: Request, chat: Chat, model: str) -> Turn | None:
     """None for what passes through as it is."""
-
-    def header(*names: str) -> str:
-        value = next(filter(None, (request.headers.get(name, "").strip() for name in names)), "")
-        return value.encode("latin-1").decode(errors="replace")
-
+    header = functools.partial(access.header, request.headers)
     ids = Ids(
         request.state.caller,
         user=header("X-LangQuant-User", "X-OpenWebUI-User-Id"),
