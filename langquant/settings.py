@@ -13,7 +13,10 @@ from msgspec.structs import replace
 
 from langquant.errors import LangQuantError
 from langquant.models import is_embedded, is_ollama
-from langquant.state import BUILTIN_FIELDS, DEFAULT_STATE_MODEL, DEFAULT_UPDATER, Field, Settings
+from langquant.state import BUILTIN_FIELDS, DEFAULT_UPDATER, Field, Settings
+from langquant.state import DEFAULT_MODEL as DEFAULT_MODEL
+from langquant.state import DEFAULT_STATE_MODEL as DEFAULT_STATE_MODEL
+from langquant.state import ESTIMATE as ESTIMATE
 from langquant.state import default_recall as default_recall
 from langquant.tokens import named_counter
 from langquant.updaters import load_updater

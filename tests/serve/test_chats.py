@@ -56,6 +56,14 @@ def test_a_regenerated_reply_is_made_without_the_first_try(served, headers):
     assert (app.memory(), app.session.state.turn, len(app.session.branch())) == (["tea", "jam"], 3, 2)
 
 
+def test_a_regeneration_leaves_the_users_own_branch_where_it_is(served):
+    app = served.app().say("+tea", "+jam")
+    session = app.session
+    session.branch("mark", "turn:1")
+    session.checkout("main")
+    assert app.regenerate().session.branch() == {"main": 2, "mark": 1, "branch-2": 3}
+
+
 @any_id
 def test_a_retry_that_gets_the_same_reply_is_not_learnt_twice(served, server, headers):
     app = served.app(headers=headers).say("+tea")

@@ -9,7 +9,7 @@ import msgspec
 from typer import Argument, Option
 
 from langquant import LangQuantError
-from langquant.state import ESTIMATE
+from langquant.settings import ESTIMATE
 from langquant_cli import out
 from langquant_cli.options import Json, LayoutFlag, Workers
 

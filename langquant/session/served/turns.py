@@ -51,7 +51,9 @@ def arrive(conversation: Conversation, tree: Tree, node: Node, settings: Setting
     if there and head.row.origin != carry.ORIGIN and settings in (None, conversation.state.settings):
         return HandEdits()
     row = conversation.store.log.require(tree.session, version)
-    return carry.go_back(conversation, row, settings, ((AFTER, node.ref),))
+    # Another try at an exchange must not move a branch that the user has left at that version.
+    anew = bool(node.children) and version != tree.head
+    return carry.go_back(conversation, row, settings, ((AFTER, node.ref),), anew=anew)
 
 
 def removals(store: Store, tree: Tree) -> HandEdits:

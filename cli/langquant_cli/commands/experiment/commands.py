@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from langquant import LangQuantError
-from langquant.state import DEFAULT_MODEL, DEFAULT_STATE_MODEL
+from langquant.settings import DEFAULT_MODEL, DEFAULT_STATE_MODEL
 from langquant_cli.commands.experiment.run import Seed, Setup, conduct, require_research, show
 from langquant_cli.options import Json, Place, Workers, flattened, switch
 
