@@ -27,6 +27,8 @@ WEATHER = {"name": "weather", "description": "The weather in a city.", "paramete
 CALLS = [("weather", {"city": "Oslo"}), ("weather", {"city": "Tromsø"})]
 
 streamed_or_not = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
+#: The two SDKs are tried over both servers, so one will do for what is built on them.
+over_ollama = pytest.mark.parametrize("served", [MODEL], ids=["over Ollama"], indirect=True)
 
 
 class Pet(BaseModel):
@@ -249,6 +251,7 @@ def test_ollama_raises_its_own_errors(served, server, stream):
     assert served.names() == []
 
 
+@over_ollama
 @pytest.mark.parametrize("model", ["langquant", f"ollama/{MODEL}"])
 def test_llm_continues_a_conversation(served, tmp_path, monkeypatch, model):
     monkeypatch.setenv("LLM_USER_PATH", str(tmp_path))
@@ -264,6 +267,7 @@ def test_llm_continues_a_conversation(served, tmp_path, monkeypatch, model):
     check(served, [llm("-m", model, "-s", SYSTEM, TURNS[0]), llm("-c", TURNS[1]), llm("-c", TURNS[2])])
 
 
+@over_ollama
 @streamed_or_not
 @pytest.mark.parametrize("package", ["openai", "openai responses", "ollama"])
 def test_langchain_with_tools(served, package, stream):
@@ -286,6 +290,7 @@ def test_langchain_with_tools(served, package, stream):
     check(served, converse(history, ask, tool(weather).invoke), tools=True)
 
 
+@over_ollama
 @streamed_or_not
 @pytest.mark.parametrize("provider", ["openai", "openai-chat"])
 def test_pydantic_ai_with_a_tool(served, monkeypatch, provider, stream):
@@ -339,7 +344,7 @@ def test_ollama_run(served, server, tmp_path):
     check(served, [line for line in terminal.lines if line.startswith("Reply")], system="")
 
 
-@pytest.mark.parametrize("served", [MODEL], indirect=True)
+@over_ollama
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_what_an_mcp_client_keeps_is_in_the_next_chat_turn(served, store, transport):
     from mcp import Client, StdioServerParameters
