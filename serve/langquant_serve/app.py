@@ -16,7 +16,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from langquant.errors import LangQuantError
-from langquant.models.transport import split_address
+from langquant.models.ollama import parse_host
+from langquant.models.transport import is_loopback, split_address
 from langquant_serve import agent
 from langquant_serve.access import Keys
 from langquant_serve.guard import LARGEST_BODY, Guard
@@ -74,6 +75,15 @@ def application(service: Service, keys: Keys, allowed: Sequence[str], *, local: 
 
 
 def server(service: Service, keys: Keys, allowed: Sequence[str], listening: socket.socket) -> uvicorn.Server:
+    endpoints, port = service.equipment.endpoints, listening.getsockname()[1]
+    for url in (parse_host(endpoints.ollama_url), *filter(None, [endpoints.base_url])):
+        if (
+            (parts := split_address(url if "://" in url else f"http://{url}"))
+            and parts.port == port
+            and is_loopback(parts.geturl())
+        ):
+            hint = "Point --host or OLLAMA_HOST, and --base-url, at the model's own server."
+            raise LangQuantError(f"The server would send its requests to itself, at port {port}.", hint)
     app = application(service, keys, allowed, local=_is_local(listening.getsockname()[0]))
     # No access log: an address may hold a search or a session's name.
     config = uvicorn.Config(

@@ -10,6 +10,7 @@ from fake_server import Reply
 from langquant import LangQuantError
 from langquant_serve import guard
 from langquant_serve.access import read_keys
+from live import free_port
 from serving import Served, counting, until
 from support import LITERAL
 
@@ -88,6 +89,11 @@ def test_another_address_needs_keys(cli):
 @pytest.mark.parametrize("address", ["11534", "127.0.0.1", "127.0.0.1:99999", ":80", "a b:1"])
 def test_a_bad_address_is_explained(cli, address):
     assert "such as 127.0.0.1:11534" in cli("serve", "--listen", address).err
+
+
+def test_a_server_that_would_call_itself_is_refused(cli, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", address := f"127.0.0.1:{free_port()}")
+    assert "to itself" in cli("serve", "--listen", address).err
 
 
 def test_a_port_that_is_taken_is_explained(cli, served):
