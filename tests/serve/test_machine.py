@@ -92,9 +92,6 @@ def test_each_client_is_shown_just_what_its_own_history_gives(served, server):
             self.send(client, text)
             done.add("retry")
 
-    run_state_machine_as_test(Chats, settings=settings(max_examples=EXAMPLES, stateful_step_count=10))
+    run_state_machine_as_test(Chats, settings=settings(max_examples=12, stateful_step_count=10))
     assert done == {"edit", "regenerate", "go back", "trim", "retry"}
     assert served.app().say("Hi").session.verify().ok
-
-
-EXAMPLES = int(__import__("os").environ.get("N", 10))
