@@ -123,6 +123,18 @@ def test_an_edit_never_lands_on_another_item_with_the_same_id(session, live):
     assert [item.text for item in session.blame()] == ["Tea is at four.", "The launch is on 17 May."]
 
 
+def test_a_line_that_was_replaced_meanwhile_is_not_edited(session, live):
+    page = live("item=1")
+    page.click("Edit")
+    page.type("dialog textarea", "The launch is on 17 May.")
+    session.observe("The launch is on 3 May.>The launch is on 9 May.", "Noted.")
+    page.reads("#view", "9 May")
+    page.click("Save")
+    page.reads("dialog .notice", "that line has been replaced")
+    assert "17 May" not in session.show()
+    assert page.wait("$('.story') && texts('#inspector .actions button')") == ["Restore", "Drop", "Erase…"]
+
+
 def test_a_change_that_is_turned_down_or_finds_no_server_can_be_sent_again(session, served, live):
     page = live("item=1")
     page.click("Edit")

@@ -147,7 +147,8 @@ function actions(here, item, place) {
     !here.isNow && h("p.note", `At present: ${PLACES[place].toLowerCase()}. A change is made to the present.`),
     h(
       "div.actions",
-      place !== "gone" && button([icon("edit"), "Edit"], () => askForLine(here, item), { class: "primary" }),
+      ["state", "shelved"].includes(place) &&
+        button([icon("edit"), "Edit"], () => askForLine(here, item), { class: "primary" }),
       actionsFor(item, place).map((it, at) => button([icon(icons[it] ?? it), capital(it)], change(it), { key: at })),
       erase,
     ),
