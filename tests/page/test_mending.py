@@ -44,8 +44,7 @@ def test_it_follows_a_chat_from_its_start_and_the_chat_heeds_an_edit(served, liv
     assert page.texts(".story li") == ["Written by hand in turn 3", "It replaced “The launch is on 3 May.” in turn 3"]
     assert app.memory() == ["Tea is at four.", "The launch is on 17 May."]
 
-    page.press("Escape")
-    app.edit(3, "+Tea is at five.")
+    app.edit(3, "+Tea is at five.")  # While the edited line is still open.
     page.reads("#view", "Tea is at five.")
     assert page.run("$('.branch select').value") == "branch-2" and page.texts(".away") == []
     page.choose("Branch", "main")

@@ -32,6 +32,12 @@ async function pollOnce(number) {
     if (trouble) source?.forgetErrors();
     if (answer) {
       listing = { ...answer, asked: open };
+      // Opening a line names its branch in the address, which must not keep the page from following the chat.
+      const { branch, version } = place();
+      if (same && !version && branch === source.session.branch && branch !== session.branch) {
+        unwritten = href(NOW);
+        writeAddress();
+      }
       if (source && answer.erasures !== source.session.erasures)
         for (const id of ["view", "inspector"]) patch(byId(id));
       source = same ? Object.assign(source, { session }) : session && new ServerSource(session);
