@@ -78,6 +78,13 @@ def test_each_change_is_an_event_and_can_be_undone(session, live):
     assert "No Redis" in session.show()
 
 
+def test_the_page_is_busy_while_it_takes_no_other_change(session, live):
+    page = live("item=1")
+    assert page.run("named('Pin', 'aside').click(); named('Drop', 'aside').click(); $('#sheet').ariaBusy") == "true"
+    page.settle()
+    assert origins(session)[2:] == ["pin"]
+
+
 def test_a_past_version_restores_into_the_present_and_another_branch_offers_nothing(session, live):
     session.branch("other")
     session.observe("+Only on the other branch", "Noted.")

@@ -21,16 +21,18 @@ async function send({ session, seen }, name, body) {
   }
 }
 
-/** A change that needs no form. A second click while it is under way does nothing. */
+/** A change that needs no form. The page takes no other while it is under way, and is dimmed to say so. */
 async function act(here, name, body, done) {
   if (acting) return;
   acting = setTimeout(() => tell("Working…", { lasting: true }), 400);
+  byId("sheet").ariaBusy = true;
   try {
     announce(here, name, await send(here, name, body), done);
   } catch (error) {
     tell(error.message, { bad: true });
   } finally {
     acting = clearTimeout(acting);
+    byId("sheet").ariaBusy = false;
   }
 }
 
