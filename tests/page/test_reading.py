@@ -80,6 +80,7 @@ def test_the_shelf_at_each_version_and_what_a_turn_recalled(session, either):
     page = either(f"view=shelf&version={asked.version}")
     assert page.texts("#view h2") == ["Set aside", "Outdated"]
     assert len(page.texts("#view .row")) == 4 and "4 on the shelf" in page.texts(".figures")[0]
+    assert page.texts(".figures > span")[-1] == "133 kept for recall"
     page.click("History")
     assert "Recalled from the shelf" in page.texts("#changes")[0]
     page.choose("Which items", "recalled")

@@ -50,14 +50,12 @@ class Recollection(Struct):
     part: Part
     items: list[tuple[Line, Standing]]
     scaffold: list[str]
-    #: The tokens that are kept free for recall.
-    room: int
 
 
 def recollection(timeline: Timeline, state: State, recalled: Sequence[Shelved]) -> Recollection:
     walk = Walk(timeline)
     items = [(walk.line(it.item), it.standing) for it in recalled]
-    return Recollection(walk.part([]), items, entries(state, recalled), state.settings.recall_room)
+    return Recollection(walk.part([]), items, entries(state, recalled))
 
 
 def moment(timeline: Timeline, version: int, spelled: Spelled) -> Moment:

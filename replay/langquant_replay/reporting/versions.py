@@ -66,6 +66,8 @@ class Version(Struct, array_like=True, gc=False):
     updater: Text
     tokens: int
     budget: int
+    #: The tokens of the budget that are kept free for recall.
+    room: int
     estimated: int
     exchange: str
     failure: Text
@@ -151,6 +153,7 @@ class Walk:
             updater=text(event.updater or ledger.settings.updater),
             tokens=event.scaffold.tokens,
             budget=ledger.settings.budget,
+            room=ledger.settings.recall_room,
             estimated=int(ledger.settings.counter == ESTIMATE),
             exchange=event.exchange,
             failure=text(event.failure and self._spelled(event.failure)),

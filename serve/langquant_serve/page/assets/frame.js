@@ -178,6 +178,7 @@ function figures(here) {
         h("span.meter", { style: { "--level": percent(version.tokens, version.budget) } }),
         `${version.estimated ? "about " : ""}${count(version.tokens)} of ${count(version.budget)} tokens`,
       ),
+      version.room > 0 && h("span", `${count(version.room)} kept for recall`),
     ];
   } catch {
     // The view says what is wrong.

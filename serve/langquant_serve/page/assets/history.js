@@ -25,7 +25,7 @@ function itemOf(
 }
 
 function versionOf(texts, row) {
-  const [number, above, turn, time, origin, updater, tokens, budget, estimated, exchange, ...rest] = row;
+  const [number, above, turn, time, origin, updater, tokens, budget, room, estimated, exchange, ...rest] = row;
   const [failure, standIn, refused, changes, recalled, barred] = rest;
   const named = ([id, field, text]) => ({ id, field: texts[field], text: texts[text] });
   return {
@@ -35,6 +35,7 @@ function versionOf(texts, row) {
     time,
     tokens,
     budget,
+    room,
     estimated,
     exchange,
     barred,

@@ -142,8 +142,9 @@ function recallView(here) {
     oninput: typed("message"),
   });
   const answer = () => {
-    const { items, scaffold, room } = here.source.recall(ui.message, here.moment.version.number);
+    const { items, scaffold } = here.source.recall(ui.message, here.moment.version.number);
     const always = new Set(here.moment.scaffold);
+    const { room } = here.moment.version;
     const none = room ? "This message needs nothing from the shelf." : "Recall is turned off in this session.";
     return [
       card(
