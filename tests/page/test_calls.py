@@ -31,6 +31,22 @@ QUESTIONS = [
     ("scores", {"revs": ["0", "1"]}),
     ("recall", {"version": 1, "message": "When?"}),
 ]
+BAD_CALLS = [
+    ("add", {"field": "factz", "text": "Tea"}, "Did you mean 'facts'"),
+    ("add", {"field": "facts", "text": " "}, "The text is empty"),
+    ("add", {"field": "facts", "text": "word " * 999}, "has room for"),
+    ("add", {"field": "facts", "text": 3}, "Expected `str`"),
+    ("item", {"action": "close", "id": 1, "was": ""}, "Invalid enum"),
+    ("item", {"action": "drop", "id": 1, "was": "Another line"}, "no longer has that line"),
+    ("item", {"action": "drop", "id": 10**30, "was": ""}, "not one of the page's"),
+    ("checkout", {"rev": "nowhere"}, "no version 'nowhere'"),
+    ("retry", {}, "no failed update"),
+    ("rename", {"name": "taken"}, "already"),
+    ("rename", {"name": "two\nlines"}, "cannot name"),
+    ("erase", {"text": "", "confirmed": True}, "too short"),
+    ("erase", {"confirmed": True}, "missing required field"),
+    ("nothing", {}, "no such call"),
+]
 
 
 class Page:
@@ -119,30 +135,12 @@ def test_a_key_reaches_only_its_own_sessions(store, server):
         assert ["3 May" in served.session(name).show() for name in served.names()] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("call", "body", "cause"),
-    [
-        ("add", {"field": "factz", "text": "Tea"}, "Did you mean 'facts'"),
-        ("add", {"field": "facts", "text": " "}, "The text is empty"),
-        ("add", {"field": "facts", "text": "word " * 999}, "has room for"),
-        ("add", {"field": "facts", "text": 3}, "Expected `str`"),
-        ("item", {"action": "close", "id": 1, "was": ""}, "Invalid enum"),
-        ("item", {"action": "drop", "id": 1, "was": "Another line"}, "no longer has that line"),
-        ("item", {"action": "drop", "id": 10**30, "was": ""}, "not one of the page's"),
-        ("checkout", {"rev": "nowhere"}, "no version 'nowhere'"),
-        ("retry", {}, "no failed update"),
-        ("rename", {"name": "taken"}, "already"),
-        ("rename", {"name": "two\nlines"}, "cannot name"),
-        ("erase", {"text": "", "confirmed": True}, "too short"),
-        ("erase", {"confirmed": True}, "missing required field"),
-        ("nothing", {}, "no such call"),
-    ],
-)
-def test_a_bad_call_gets_its_cause(session, store, served, call, body, cause):
+def test_a_bad_call_gets_its_cause(session, store, served):
     page = Page(served)
     LangQuantSession(store=store, session="taken", updater=LITERAL).add("facts", "Tea")
-    refused = page.change(call, **body)
-    assert 400 <= refused.status_code < 500 and cause in refused.json()["error"]
+    for call, body, cause in BAD_CALLS:
+        refused = page.change(call, **body)
+        assert 400 <= refused.status_code < 500 and cause in refused.json()["error"], cause
     assert len(session.log(all=True)) == 2
 
 
