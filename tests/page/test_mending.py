@@ -161,6 +161,7 @@ def test_a_change_that_is_turned_down_or_finds_no_server_can_be_sent_again(sessi
 def test_a_failed_update_is_retried_from_the_page(session, monkeypatch, live):
     session.observe("fail", "Noted.")
     page = live()
+    assert page.texts("#view .notice") == ["The update failed, so nothing of turn 2 was kept."]
     change(page, "Try the update again", "The update failed again.")
     monkeypatch.setattr(Literal, "propose", lambda *_: Proposal((Keep("facts", "fail"),)))
     change(page, "Try the update again", "The update worked.")
@@ -228,6 +229,7 @@ def test_it_asks_for_the_key_and_shows_only_that_keys_sessions(store, server, br
         LangQuantSession(store=store, session=name, updater=LITERAL).add("facts", f"Of {name}")
     with Served(store, server, keys={"ann": "a" * 16, "bob": "b" * 16}) as served:
         browser.open(f"{served.url}/#session=trip&item=1")
+        browser.wait("document.activeElement.type === 'password'")
         for key, answer in {"c" * 16: "That key is wrong.", "a" * 16: "Of ann/trip"}.items():
             browser.type("[type=password]", key)
             browser.press("Enter")

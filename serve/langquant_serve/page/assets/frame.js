@@ -218,6 +218,7 @@ function welcome() {
       h("input", {
         type: "password",
         required: true,
+        after: (box) => box.focus(),
         pattern: "\\s*[!-~]+\\s*",
         "aria-label": "API key",
         autocomplete: "off",

@@ -38,12 +38,7 @@ function memoryView(here) {
     version.failure &&
       h(
         "div.notice.bad.narrow",
-        h(
-          "p",
-          "The last update failed, so nothing of that turn was kept. ",
-          versionLink(here, version),
-          " has the cause.",
-        ),
+        h("p", "The update failed, so nothing of ", versionLink(here, version), " was kept."),
       ),
     header.length > 0 &&
       h(
