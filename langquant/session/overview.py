@@ -13,7 +13,7 @@ from langquant_store.log import EventLog
 from langquant_store.records import EventRow
 
 #: The names that nobody chose: by the day, by the server, or by an erasure.
-_MADE_UP = re.compile(r"(?:.*/)?(?:\d{4}-\d\d-\d\d-\d+|(?:served|chat|erased)-[0-9a-f]+)")
+_MADE_UP = re.compile(r"(?:.*/)?(?:\d{4}-\d\d-\d\d-\d+|(?:served|chat|erased)-[0-9a-f-]+)")
 #: A title is taken from this many of a session's first versions.
 _OPENING = 8
 _LONGEST_TITLE = 100
