@@ -23,6 +23,8 @@ from server import SETTLE_SECONDS, WINDOW, Messages
 from langquant import LangQuantSession
 from langquant.state import Exchange
 
+#: The role markers that a ChatML template puts around one message.
+_MARKER_TOKENS = 5
 _NAMED = {"X-LangQuant-Session": "bench"}
 
 
@@ -182,22 +184,28 @@ def first_token(bench: Bench) -> list[Result]:
 def long_chat(bench: Bench) -> list[Result]:
     """The same client with and without the proxy. Without it, Ollama cuts the history to its window."""
     store, server, count = bench.folder(), bench.server, bench.sizes.long_chat
-    case = next(it for it in bench.cases if len(it.turns) > count)
-    asked = _requests(case.turns[: count - 1], case.turns[count - 1 : count + 1])
+    last = count - 1 + bench.sizes.transcript_turns
+    case = next(it for it in bench.cases if len(it.turns) >= last)
+    asked = _requests(case.turns[: count - 1], case.turns[count - 1 : last])
+    cold, warm, sizes = [], [], []
+
+    def tokens(messages: Messages) -> int:
+        return sum(server.counter.count(it["content"]) + _MARKER_TOKENS for it in messages)
+
     with _serving(bench, store) as served:
-        _caught_up(bench, served, store, asked[0])
-        cold = _timed(bench, served, asked[0], None)
-        server.read(_caught_up(bench, served, store, asked[1])[0])
-        warm, _, ours = turn(served.client, _ask(bench, asked[1]), _NAMED)
+        for history in asked:
+            warm_up, prompt = _caught_up(bench, served, store, history)
+            cold.append(_timed(bench, served, history, None))
+            warm.append(_timed(bench, served, history, warm_up))
+            sizes.append(tokens(prompt))
     server.empty_cache()
     with httpx.Client(base_url=server.url, timeout=None, trust_env=False) as client:
-        (their_cold, _, _), (their_warm, _, theirs) = (turn(client, _ask(bench, it), {}) for it in asked)
-    whole = sum(server.counter.count(it["content"]) + 5 for it in asked[0])
-    counts = ours["prompt_eval_count"], theirs["prompt_eval_count"]
-    note = f"Prompt tokens: {counts[0]:,} against {counts[1]:,}. The whole history has about {whole:,}."
+        (their_cold, _, _), (their_warm, _, ending) = (turn(client, _ask(bench, it), {}) for it in asked[:2])
+    note = f"Prompt tokens: {min(sizes):,} to {max(sizes):,} against {ending['prompt_eval_count']:,}."
+    note += f" The whole history has {tokens(asked[0]):,}."
     return [
-        faster(f"Turn {count}, cold", [cold], "Ollama directly", [their_cold]),
-        faster(f"Turn {count + 1}, warm", [warm], "Ollama directly", [their_warm], note),
+        faster(f"From turn {count}, cold", cold, "Ollama directly", [their_cold]),
+        faster(f"From turn {count}, warm", warm, "Ollama directly", [their_warm], note),
     ]
 
 

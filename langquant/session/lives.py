@@ -122,7 +122,7 @@ def require_item(timeline: Timeline, item_id: int, version: int) -> None:
     if not any(isinstance(op, Add | Replace) and op.item.id == item_id for op in event_of(row).ops):
         raise LangQuantError(
             f"Version {version} of '{timeline.name}' did not add an item {item_id}.",
-            "Check the store and the session, or write the report anew.",
+            "Check the store and the session. `blame` lists each item with the version that added it.",
         )
     if row.depth > head.row.depth or timeline.log.line(head.row, head.row.depth - row.depth + 1)[0] != row:
         here = f"the branch '{head.branch}'" if head.branch else "the way to HEAD"

@@ -8,7 +8,7 @@ from langquant_replay.comparing.memory import Kept
 from langquant_replay.comparing.run import Fate, Share, compare
 from langquant_replay.comparing.stated import Holders, stated
 from langquant_replay.scoring.duplicates import Cover
-from support import LITERAL
+from support import LITERAL, shelve_all
 
 MESSAGES = [
     "+The launch is on 3 May.",
@@ -229,3 +229,14 @@ def test_a_long_item_holds_its_lines_and_not_what_its_words_could_spell():
     assert cover.holds("You never made a fuss. Please raise your glasses to Carmen!")
     assert cover.holds("looked after strangers")
     assert not cover.holds("mum is carmen")
+
+
+def test_a_value_that_was_corrected_on_the_shelf_counts_as_replaced(store):
+    session = LangQuantSession(store=store, updater=LITERAL)
+    session.observe(MESSAGES[0], "Noted.")
+    session.branch("before")
+    session.checkout("main")
+    shelve_all(session)
+    session.observe(MESSAGES[2], "Noted.")
+    (value,) = (it for it in compare("main", "before", store=store).values if it.text == "3 May")
+    assert value.fates[0] == Fate("replaced", 2)

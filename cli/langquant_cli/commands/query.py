@@ -26,7 +26,7 @@ def sql(
     as_csv: Annotated[bool, switch("--csv", help="Print CSV.")] = False,
     transcript: Transcript = False,
 ) -> None:
-    """Query the views history, changes, items and branches, and state_at(session, version).
+    """Query the views history, changes, items, shelf and branches, and state_at(session, version).
 
     They hold every session, unless -s is given.
     """

@@ -58,7 +58,7 @@ class Memory:
         for at, event in enumerate(events):
             for op in event.ops:
                 if isinstance(op, Replace | Retire | Evict | Expire):
-                    self._ends.setdefault(shelf.row(op.id), (at, _OUTCOMES[type(op)], event.turn))
+                    self._ends[shelf.row(op.id)] = at, _OUTCOMES[type(op)], event.turn
         #: The turn of each exchange that the transcript has.
         self.turns = {event.exchange: event.turn for event in events if event.exchange in said}
         self.stated: dict[Identity, Stated] = stated((turn, said[it].user) for it, turn in self.turns.items())
