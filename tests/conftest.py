@@ -21,7 +21,7 @@ from langquant import judge
 from langquant.models import encoder
 from langquant_cli import main
 from scripted_encoder import ScriptedEncoder
-from support import Result
+from support import LITERAL, Result
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -140,6 +140,17 @@ def wire():
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{proxy.server_port}", bodies
         proxy.shutdown()
+
+
+@pytest.fixture
+def served(store, server):
+    """Its updater takes `+text` as a fact, and no two of its replies are the same."""
+    from serving import Served, counting  # Slow to import, and most tests do without.
+
+    server.responder = counting()
+    with Served(store, server, updater=LITERAL) as running:
+        yield running
+    assert not [line for line in running.log if "A request failed" in line]
 
 
 @pytest.fixture

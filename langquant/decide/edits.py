@@ -49,12 +49,10 @@ def add(draft: Draft, field: str, text: str, counter: Counter, *, by: str = "") 
 def rewrite(draft: Draft, item_id: int, text: str, counter: Counter, *, by: str = "") -> None:
     """Put `text` in the place of an item of the state or the shelf. It keeps its field and its pin."""
     old = draft.items[item_id] if item_id in draft.shelved else _live(draft, item_id)
-    item = replace(_written(draft, old.field, text, counter, by), pinned=old.pinned)
+    item = _written(draft, old.field, text, counter, by)
     if item.full_text != old.full_text:
-        twin = draft.twin(item)
-        draft.admit(
-            replace(item, pinned=old.pinned or bool(twin and twin.pinned)), [old.id, *([twin.id] if twin else [])]
-        )
+        replaced = [old, twin] if (twin := draft.twin(item)) else [old]
+        draft.admit(replace(item, pinned=any(it.pinned for it in replaced)), [it.id for it in replaced])
 
 
 def _written(draft: Draft, field: str, text: str, counter: Counter, by: str) -> Item:

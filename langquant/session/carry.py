@@ -68,12 +68,12 @@ def go_back(
         if settings != session.state.settings:
             event = edits.settle(session.state, settings, session.equipment.counter(settings))
             session.commit("settings", replace(event, about=about))
+        found = _edits(log, head, left, new, shared_turns)
         if new:
             # Even if it finds nothing to change here: the next line may have the item again.
-            found = _edits(log, head, left, new, shared_turns)
             event = _event(session, found, 0) or Draft(session.state, session.state.turn).event(session.counter)
             session.commit(ORIGIN, replace(event, about=(*about, found.about)))
-        return _edits(log, head, left, new | set(_originals(row) if row.origin == ORIGIN else ()), shared_turns)
+        return _edits(log, head, left, new.union(_originals(row)), shared_turns) if row.origin == ORIGIN else found
 
 
 def removals(log: EventLog, session: str) -> HandEdits:

@@ -8,6 +8,7 @@ from langquant.errors import LangQuantError
 from langquant.session import carry
 from langquant.session.codec import event_of
 from langquant.session.conversation import Conversation
+from langquant_store.log import new_branch
 from langquant_store.records import EventRow
 
 _SEEDS = 2**31
@@ -58,8 +59,7 @@ class Regeneration:
             if timeline.head.branch:
                 timeline.checkout(timeline.head.branch)
             else:
-                taken = timeline.log.branches(timeline.id)
-                timeline.branch(next(it for n in itertools.count(2) if (it := f"branch-{n}") not in taken), "HEAD")
+                timeline.branch(new_branch(timeline.log.branches(timeline.id)), "HEAD")
 
     def finish(self, exchange: str) -> bool:
         """Drop and pin of the new turn what the user had of the old. False if HEAD is not its successful update."""

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -134,7 +134,7 @@ class EventLog:
             seq, (_, last, tips) = self._last_move(), self._standing(session)
             if (erasures := self.erasures()) != head.erasures:
                 raise self._fail("Something was erased from the store in the meantime.", "Try again.")
-            branch = head.branch if tips.get(head.branch or "") == parent.version else _unused("branch-", 2, set(tips))
+            branch = head.branch if tips.get(head.branch or "") == parent.version else new_branch(tips)
             row = self._add(session, parent, last + 1, events)
             return self._move(Head(row, branch, seq, erasures), kind, parent.version, checkout)
 
@@ -316,5 +316,9 @@ def _walk(version: int | None, rows: dict[int, EventRow]) -> list[EventRow]:
     return line[::-1]
 
 
-def _unused(prefix: str, first: int, taken: set[str]) -> str:
+def new_branch(taken: Container[str]) -> str:
+    return _unused("branch-", 2, taken)
+
+
+def _unused(prefix: str, first: int, taken: Container[str]) -> str:
     return next(name for number in itertools.count(first) if (name := f"{prefix}{number}") not in taken)

@@ -2,7 +2,6 @@ import pytest
 
 from browser import Browser
 from langquant import LangQuantSession
-from serving import Served, counting
 from support import LITERAL
 
 
@@ -31,14 +30,6 @@ def session(store):
     with LangQuantSession(store=store, session="trip", updater=LITERAL, approx_token_budget=400) as made:
         made.observe("+The launch is on 3 May.\nAn aside about Reykjavik.", "A reply about walruses.")
         yield made
-
-
-@pytest.fixture
-def served(store, server):
-    server.responder = counting()
-    with Served(store, server, updater=LITERAL) as running:
-        yield running
-    assert not [line for line in running.log if "A request failed" in line]
 
 
 @pytest.fixture
