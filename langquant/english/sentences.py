@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from langquant.english.lexicon import FUNCTION_WORDS
 from langquant.state import Span
 
 Kind = Literal["sentence", "item", "heading", "code"]
@@ -39,8 +40,10 @@ _STOP = re.compile(
     r"""(?<![.!?…])[.!?…]++["'”’)\]*_]*+(?=\s)|(?<=[a-z]{2})[.!?](?=[A-Z][a-z']*+[ ,])|[。！？।؟]++[”」』）]*+"""
 )
 _ABBREVIATION = re.compile(
-    r"(?:(?<![\w'’])(?:Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|vs|cf|approx|incl|[Ff]ig|[eE]\.g|[iI]\.e|[A-HJ-Z])|^\d\d?)$"
+    r"(?:(?<![\w'’])(?:Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|vs|cf|approx|incl|[Ff]ig|[eE]\.g|[iI]\.e)|^\d\d?)$"
 )
+_INITIAL = re.compile(r"(?<![\w'’])[A-HJ-Z]$")
+_CAPITALISED = re.compile(r"\s*([A-Z][a-z]{0,20})[ ,'’]")
 _MAY_END = re.compile(r"(?:\b(?:etc|Inc|Ltd|Co|Ave|No|[ap]\.m|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)|\d)$")
 _NEXT = re.compile(r"\s*(\S?)")
 _PAUSE = re.compile(r"[;；]|[,，、:] ?| ")
@@ -118,6 +121,10 @@ def _ends_sentence(text: str, start: int, stop: re.Match[str]) -> bool:
     if stop[0] != ".":
         return not (goes_on and stop[0][-1] not in "!?。！？")
     before = text[max(start, stop.start() - 8) : stop.start()]
+    if _INITIAL.search(before):
+        # A name follows an initial. "Hall B. The doors" has none.
+        word = _CAPITALISED.match(text, stop.end())
+        return bool(word and word[1].lower() in FUNCTION_WORDS)
     if before[-1:].isdigit() and not _ABBREVIATION.search(before):
         return True
     return not (_ABBREVIATION.search(before) or (goes_on and _MAY_END.search(before)))

@@ -97,6 +97,9 @@ def test_pieces_are_in_order_and_verbatim(text):
 @pytest.mark.parametrize(
     ("text", "pieces"),
     [
+        ("We are in Hall B. The doors open at 9.", ["We are in Hall B.", "The doors open at 9."]),
+        ("It is written in C. I'm new to it.", ["It is written in C.", "I'm new to it."]),
+        ("Cite J. A. Smith and T. May. Skip E. coli.", ["Cite J. A. Smith and T. May.", "Skip E. coli."]),
         ("Ask Dr. Wu, e.g. at 3.30. Then go!", ["Ask Dr. Wu, e.g. at 3.30.", "Then go!"]),
         ("预算很少。时间很紧！", ["预算很少。", "时间很紧！"]),
         ("Run:\r\n```sh\r\nls. Now\r\n```\r\nDone.", ["Run:", "```sh\r\nls. Now\r\n```", "Done."]),
