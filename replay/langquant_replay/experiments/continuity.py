@@ -14,7 +14,8 @@ from langquant_replay.running.executor import Bench
 from langquant_replay.scoring import fidelity
 from langquant_replay.scoring.intervals import Estimate, pooled
 
-CONDITIONS = ("none", "window", "summary", dialogue.TRANSCRIPT, "generate", "generate-contrastive", "select", "rules")
+_CONTROLS = ("none", "window", "summary", dialogue.TRANSCRIPT)
+CONDITIONS = (*_CONTROLS, "generate", "generate-contrastive", "select", "rules", "learned")
 
 
 class Design(Struct, frozen=True, kw_only=True):
