@@ -18,7 +18,7 @@ from langquant.models.equipment import Equipment
 from langquant.recall import Recall
 from langquant.session.history import Version, describe
 from langquant.session.lives import lineage
-from langquant.session.shelved import Found, found, shelf_at
+from langquant.session.shelved import Found, found, place_of, shelf_at
 from langquant.session.timeline import Notify, Rev, Timeline
 from langquant.settings import chosen
 from langquant.state import AGENT, Settings, Shelved, State
@@ -106,7 +106,17 @@ class Editor:
         return self._edit("add", lambda draft: edits.add(draft, field, text, self.counter))
 
     def rewrite(self, item_id: int, text: str) -> Version | None:
-        return self._edit("edit", lambda draft: edits.rewrite(draft, item_id, admitted(text), self.counter), item_id)
+        return self._edit("edit", self.rewriting(item_id, text), item_id)
+
+    def rewriting(self, item_id: int, text: str, *, by: str = "") -> Callable[[Draft], None]:
+        """The change that gives an item new words. An item that was replaced is refused: both would then stand."""
+
+        def change(draft: Draft) -> None:
+            if item_id in draft.shelved and place_of(self.timeline.shelf, item_id) != "shelved":
+                raise LangQuantError(f"Item {item_id} has been replaced.", "Change the item that took its place.")
+            edits.rewrite(draft, item_id, admitted(text), self.counter, by=by)
+
+        return change
 
     def as_agent(self, change: Callable[[Draft], None], target: int | None = None) -> Version | None:
         """An edit that shows that a program made it. It may take no pinned item away."""

@@ -102,7 +102,7 @@ def server(service: Service, keys: Keys, usual: str = DEFAULT_SESSION) -> MCPSer
     ) -> Answer:
         """Replace an item that is wrong or out of date. The new one has a new id. Pinned items cannot be changed."""
         with opened(context, session) as it:
-            return _changed(it, lambda draft: edits.rewrite(draft, id, admitted(text), it.counter, by=AGENT), id)
+            return _changed(it, it.rewriting(id, text, by=AGENT), id)
 
     @mcp.tool(annotations=_WRITES)
     def forget(id: Id, context: Context, session: Session = "") -> Answer:

@@ -39,6 +39,7 @@ def test_an_agent_remembers_finds_corrects_and_forgets_and_each_change_says_so(t
     (added,) = call(tools, "remember", text="The launch is on 3 May.")["changes"]
     assert call(tools, "search", query="When is the launch?")["items"][0]["id"] == added["id"]
     (new,) = call(tools, "correct", id=added["id"], text="The launch is on 17 May.")["changes"]
+    assert "has been replaced" in call(tools, "correct", id=added["id"], text="The launch is on 9 May.")
     origin = call(tools, "why", id=new["id"])
     assert (origin["from"], origin["replaces"]) == ("an agent", "The launch is on 3 May.")
     assert "17 May" in call(tools, "langquant://scaffold/agent")

@@ -45,7 +45,7 @@ class Item(_Change):
             if not item or printable(item.full_text) != self.was or (place == "gone" and self.action != "restore"):
                 raise Refused(410, "Nothing was changed, because the memory no longer has that line.", "Look again.")
             if self.action == "edit":
-                # The new words would stand beside those that replaced it.
+                # With this status, the form offers to add the words as a new line.
                 if place in ("earlier", "outdated"):
                     raise Refused(410, "Nothing was changed, because that line has been replaced.", "Look again.")
                 return _outcome(timeline, conversation.rewrite(self.id, self.text))
