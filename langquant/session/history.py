@@ -113,7 +113,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
 def sessions(log: EventLog, notify: Notify) -> list[SessionInfo]:
     """The last used first."""
     with log.reading():
-        rows, heads = log.sessions(), log.checked_out()
+        rows = log.sessions()
+        heads = log.checked_out([row.id for row in rows])
     listed = []
     for row in rows:
         branch, snapshot, line = heads.get(row.id, (None, None, []))

@@ -2,27 +2,24 @@
 
 import re
 import threading
+from contextlib import suppress
 
 from msgspec import Struct
 
 from langquant.errors import StoreError
-from langquant.events import Add, Replace
-from langquant.session.codec import event_of
+from langquant.session.codec import folded
+from langquant.state import State
 from langquant.text import printable
 from langquant_store.log import EventLog
-from langquant_store.records import EventRow
 
 #: The names that nobody chose: by the day, by the server, or by an erasure.
 _MADE_UP = re.compile(r"(?:.*/)?(?:\d{4}-\d\d-\d\d-\d+|(?:served|chat|erased)-[0-9a-f-]+)")
-#: A title is taken from this many of a session's first versions.
-_OPENING = 8
 _LONGEST_TITLE = 100
 
 
 class Listed(Struct, frozen=True):
     id: str
     name: str
-    #: For a session whose name nobody chose: its goal, or the first thing that the user said. Otherwise empty.
     title: str
     #: In UTC, as ISO 8601.
     used: str
@@ -60,10 +57,14 @@ class Overview:
             if erasures != self._listing.erasures:
                 titles.clear()
             rows = [row for row in rows if row.id in heads]
-            untitled = {row.id: heads[row.id][1] for row in rows if _MADE_UP.fullmatch(row.name)}
-            untitled = {it: at for it, at in untitled.items() if it not in titles or titles[it][1] != min(at, _OPENING)}
-            openings = log.openings(list(untitled), _OPENING) if untitled else {}
-        titles |= {it: (_title(openings.get(it, [])), min(at, _OPENING)) for it, at in untitled.items()}
+            untitled = [row for row in rows if _MADE_UP.fullmatch(row.name)]
+            moved = [row for row in untitled if row.id not in titles or titles[row.id][1] != heads[row.id][1]]
+            lines = log.checked_out([row.id for row in moved]) if moved else {}
+        for row in moved:
+            state, (_, snapshot, line) = None, lines[row.id]
+            with suppress(StoreError):  # A damaged session is listed by its name.
+                state = folded(snapshot, line)
+            titles[row.id] = title_of(row.name, state or State()), heads[row.id][1]
         branches: dict[str, list[tuple[str, int]]] = {row.id: [] for row in rows}
         for session, branch, version, _ in sorted(tips, key=lambda it: (it[1] != "main", len(it[1] or ""), it[1])):
             if branch and session in branches:
@@ -77,12 +78,9 @@ class Overview:
         return Listing(listed, erasures)
 
 
-def _title(rows: list[EventRow]) -> str:
-    try:
-        items = [op.item for row in rows for op in event_of(row).ops if isinstance(op, Add | Replace)]
-    except StoreError:
-        return ""
-    goals = [item for item in items if item.field == "goal"]
-    said = (item for item in items if item.sources[0].speaker == "user" and item.field not in ("role", "style"))
-    first = goals[0] if goals else next(said, None)
-    return " ".join(printable(first.full_text[:_LONGEST_TITLE]).split()) if first else ""
+def title_of(name: str, state: State) -> str:
+    """The goal, or else the oldest of the user's words that the state holds. Empty if somebody chose the name."""
+    said = (it for it in state.items if it.sources[0].speaker in ("user", "hand") or it.field == "goal")
+    told = (it for it in said if it.field not in ("role", "style"))
+    first = min(told, key=lambda it: (it.field != "goal", it.expires is not None, it.root or it.id), default=None)
+    return " ".join(printable(first.full_text[:_LONGEST_TITLE]).split()) if first and _MADE_UP.fullmatch(name) else ""

@@ -80,29 +80,22 @@ class EventLog:
         query = f"SELECT session, branch, version, turn FROM ({_TIPS}) JOIN events USING (session, version)"
         return {row[0]: row[1:] for row in self._rows(f"{query} WHERE current")}
 
-    def openings(self, sessions: list[str], count: int) -> dict[str, list[EventRow]]:
-        """The first `count` versions of each of `sessions`."""
-        found = collections.defaultdict[str, list[EventRow]](list)
-        query = "FROM events WHERE version < ? AND session IN (SELECT unnest(?)) ORDER BY version"
-        for row in self._rows(query, count, sessions):
-            found[row[0]].append(EventRow(*row))
-        return found
-
     def stamp(self) -> object:
         """While this stays the same and is not None, so does the log. It takes no lock and opens no file."""
         return self.database.at_rest()
 
-    def checked_out(self) -> dict[str, tuple[str | None, bytes | None, list[EventRow]]]:
-        """Of every session: the branch of its HEAD, the snapshot before that if any, and the line from there to it."""
+    def checked_out(self, sessions: list[str]) -> dict[str, tuple[str | None, bytes | None, list[EventRow]]]:
+        """Of each session: the branch of its HEAD, the snapshot before that if any, and the line from there to it."""
         heads = f"SELECT session, branch, version AS head, base FROM ({_TIPS}) JOIN events USING (session, version)"
-        heads = f"({heads} WHERE current)"
+        heads = f"({heads} WHERE current AND session IN (SELECT unnest(?)))"
         stretches = collections.defaultdict[str, dict[int, EventRow]](dict)
         with self.reading():
-            for row in self._rows(f"SELECT events.* FROM events JOIN {heads} USING (session, base)"):
+            for row in self._rows(f"SELECT events.* FROM events JOIN {heads} USING (session, base)", sessions):
                 stretches[row[0]][row[1]] = EventRow(*row)
             found = self._rows(
                 f"""SELECT h.session, branch, head, payload
-                    FROM {heads} h LEFT JOIN snapshots s ON h.session = s.session AND h.base = s.version"""
+                    FROM {heads} h LEFT JOIN snapshots s ON h.session = s.session AND h.base = s.version""",
+                sessions,
             )
         return {it: (branch, unpacked(data), _walk(head, stretches[it])) for it, branch, head, data in found}
 

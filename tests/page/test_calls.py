@@ -167,6 +167,23 @@ def test_polling_a_store_at_rest_takes_no_lock_and_misses_no_change(session, sto
     assert page.post("sessions", tag=page.listing["tag"]).json()["open"]["version"] == 2
 
 
+def test_a_title_follows_an_edit_a_drop_and_an_undo(session, served):
+    served.app().say("+The launch is on 3 May.", "+The hall holds 80.")
+    served.settle()
+    page = Page(served)
+    chat = LangQuantSession(store=served.store, session=page.listing["open"]["name"])
+
+    def title():
+        return page.post("sessions").json()["open"]["title"]
+
+    page.change("item", action="edit", id=1, was=title(), text="The launch is on 17 May.")
+    assert title() == "The launch is on 17 May."
+    chat.drop(chat.blame("17 May")[0].id)
+    assert title() == "The hall holds 80."
+    chat.undo()
+    assert title() == "The launch is on 17 May."
+
+
 def test_a_session_that_nobody_named_gets_a_title_which_an_erasure_reaches(session, served):
     served.app().say("Hello", "+José is moving to Lyon.")
     served.settle()

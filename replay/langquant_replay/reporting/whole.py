@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from langquant import scaffold
+from langquant.session.overview import title_of
 from langquant.session.timeline import Timeline
 from langquant_replay.reporting import parts
 from langquant_replay.reporting.versions import Part, Spelled, Text, Walk
@@ -19,6 +20,7 @@ _MOST_SCORED = 8
 
 class Report(Struct):
     name: str
+    title: str
     #: The store's folder, for the commands that the page offers; empty for the default.
     store: str
     branches: list[tuple[str, int]]
@@ -69,6 +71,7 @@ def gather(store: Store, timeline: Timeline, *, transcript: bool, folder: str, s
     scored = sorted(tips, key=lambda name: (name == (head.branch or "HEAD"), tips[name]))[-_MOST_SCORED:]
     return Report(
         name=str(timeline.name),
+        title=title_of(str(timeline.name), timeline.state),
         store=folder,
         branches=list(branches.items()),
         branch=head.branch,

@@ -134,7 +134,7 @@ function heading(here) {
           { title: "Branch", style: { "--colour": here.colourOf(here.branch) } },
           select(
             "Branch",
-            [...here.tips.keys()].map((it) => [it, it]),
+            [...here.tips.keys()].map((it) => [it, it === "HEAD" ? `Version ${here.tips.get(it)}, on no branch` : it]),
             here.branch,
             (branch) => go({ ...NOW, branch: branch === here.current ? null : branch }),
           ),
