@@ -44,6 +44,18 @@ def test_a_disconnect_stops_the_model_and_stores_nothing(served, server, stream,
     assert (server.hung_up.wait(20), served.names()) == (True, [])
 
 
+@pytest.mark.parametrize(("stream", "status"), [(True, 200), (False, 503)])
+def test_a_reply_that_a_shutdown_cuts_off_ends_with_an_error(served, server, stream, status):
+    server.script(Reply("One two", hold_after=1))
+    body = {"model": "tiny", "stream": stream, "messages": [{"role": "user", "content": "+tea"}]}
+    with ThreadPoolExecutor() as threads:
+        sent = threads.submit(httpx.post, f"{served.url}/api/chat", json=body, timeout=60, trust_env=False)
+        assert server.holding.wait(20)
+        served.restart()
+    assert (sent.result().status_code, served.names()) == (status, [])
+    assert json.loads(sent.result().text.splitlines()[-1])["error"].startswith("The server was stopped")
+
+
 def test_a_slow_reply_holds_up_no_other_chat_nor_another_request_of_its_own(served, server):
     server.script(Reply("One two", hold_after=1))
     with ThreadPoolExecutor() as threads:

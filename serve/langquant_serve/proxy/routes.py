@@ -166,9 +166,12 @@ class Proxy:
                 reply.choice().finish = "load"
             if store:
                 await store(reply)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as cause:
+            # Unless the client has hung up, only a shutdown cancels a reply.
+            stopped = Refused(503, "The server was stopped during the reply.", "Send the message again once it runs.")
+            error = cause if isinstance(cause, Exception) else stopped
             if not begun:
-                raise
+                raise error from None
             await write(writer.error(error_body(request.url.path, *described(self._service, error))), more=False)
             return
         if chat.stream:
