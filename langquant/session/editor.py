@@ -76,10 +76,13 @@ class Editor:
         """Take another chat model with its tokenizer and window, all in one version, once it has answered."""
         self.timeline.sync()
         settings = chosen(self.state.settings, {"model": model})
-        # Some servers describe a model of any name, and refuse only to run it.
-        list(self.equipment.chat_model(settings).stream(warm_request(State(settings=settings))))
+        self.try_model(settings)
         self._meet_model(settings)
         self._first_choices["model"] = model
+
+    def try_model(self, settings: Settings) -> None:
+        """Raises unless the chat model answers. Some servers describe a model of any name, but will not run it."""
+        list(self.equipment.chat_model(settings).stream(warm_request(State(settings=settings))))
 
     def _meet_model(self, settings: Settings | None = None) -> None:
         settings = settings or self.state.settings

@@ -175,9 +175,10 @@ def test_ask_starts_a_session_unless_told_to_go_on(cli, server):
     assert len(cli("sessions", "--json").json) == 2
 
 
-def test_a_mistyped_model_does_not_stick(made, cli, server):
+@pytest.mark.parametrize("name", ["fkae", "openai:fkae"])
+def test_a_mistyped_model_does_not_stick(made, cli, server, name):
     server.missing.add("fkae")
-    assert cli("ask", "-c", "--model", "fkae", "Hello").code == 1
+    assert cli("ask", "-c", "--model", name, "--base-url", server.base_url, "Hello").code == 1
     assert cli("sessions", "--json").json[0]["model"] == "qwen3.5:9b"
 
 
