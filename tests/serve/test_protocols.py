@@ -247,3 +247,13 @@ def test_half_an_emoji_in_a_history_is_no_error(served):
 def test_responses_that_lean_on_a_stored_one_are_refused(served):
     response = served.http.post("/v1/responses", json={"input": "Hi", "previous_response_id": "resp_1"})
     assert (response.status_code, "X-LangQuant-Session" in response.text) == (400, True)
+
+
+@pytest.mark.parametrize("results", [[("tide", "high"), ("weather", "sleet")], [("", ""), ("", "high")]])
+def test_a_result_without_an_id_is_kept_under_its_own_call(served, results):
+    app = served.app(protocol="ollama", headers=CHAT)
+    calls = [{"function": {"name": name, "arguments": {}}} for name in ("weather", "tide")]
+    app.messages += [{"role": "user", "content": "Can we sail?"}, {"role": "assistant", "tool_calls": calls}]
+    app.messages += [{"role": "tool", "tool_name": name, "content": text} for name, text in results]
+    app.ask()
+    assert "tide({}): high" in app.session.preview("Is the tide high?")

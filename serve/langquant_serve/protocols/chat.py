@@ -75,6 +75,13 @@ class Message(Struct, gc=False):
             url = data if data.startswith("data:") else f"data:image/{_IMAGE_TYPES.get(data[:4], 'png')};base64,{data}"
             yield {"type": "image_url", "image_url": {"url": url}}
 
+    def take_call(self, waiting: list[Call]) -> Call:
+        """Takes out the call that this result answers: by its id, or else by its tool's name, or else the first."""
+        name = self.tool_name or self.name
+        call = max(waiting, key=lambda it: (it.id == self.tool_call_id, it.function.name == name))
+        waiting.remove(call)
+        return call
+
 
 class Chat(Struct, kw_only=True):
     model: str

@@ -162,9 +162,7 @@ def _paired(messages: Sequence[Message]) -> Sequence[Message]:
             for place, call in enumerate(waiting):
                 call.id = call.id or f"call{number:03}{place:02}"
         elif message.role in ("tool", "function") and waiting:
-            name = message.tool_name or message.name
-            call = max(waiting, key=lambda it: (it.id == message.tool_call_id, it.function.name == name))
-            waiting.remove(call)
+            call = message.take_call(waiting)
             message.tool_call_id, message.tool_name = call.id, call.function.name
     return messages
 

@@ -97,12 +97,11 @@ class Said(Struct, gc=False):
         results = [context for it in self.asked if (context := unwrapped(it.text)[1])]
         calls = self.calls
         for message in self.rest:
-            if message.role in ("tool", "function") and message.text.strip():
-                call = next(
-                    (it for it in calls if it.id and it.id == message.tool_call_id), calls[0] if calls else None
-                )
-                calls = [it for it in calls if it is not call]
-                head = f"{call.function.name}({call.function.text})" if call else message.tool_name or message.name
+            if message.role not in ("tool", "function"):
+                continue
+            call = message.take_call(calls) if calls else None
+            head = f"{call.function.name}({call.function.text})" if call else message.tool_name or message.name
+            if message.text.strip():
                 results.append(f"{head}: {message.text}" if head else message.text)
         return Exchange(admitted(self.user), admitted(self.assistant), day, admitted("\n\n".join(results)))
 
