@@ -21,6 +21,8 @@ CHECKED = 14
 UNRELATED = 900
 #: So many unchanged sentences are set against each message of a long chat.
 LURES = 4
+#: The share of the other cases that a run with a focus shows.
+REVISED = 0.35
 
 
 class Example(Struct, frozen=True):
@@ -33,7 +35,7 @@ class Example(Struct, frozen=True):
 def examples(writer: Writer) -> tuple[list[Example], list[Example]]:
     """Those to train on, and those to check on. Cases that open with the same item fall on one side."""
     files = sorted((CASES / "judge").glob("*.jsonl"))
-    cases = [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
+    cases = _read(files)
     cases += [*_from_conversations(CASES / "training.jsonl"), *_unrelated(cases)]
     cases += [it for file in sorted((CASES / "judge" / "chats").glob("*.jsonl")) for it in _from_chats(file)]
     sides: tuple[list[dict], list[dict]] = [], []
@@ -42,6 +44,16 @@ def examples(writer: Writer) -> tuple[list[Example], list[Example]]:
     sides[0].extend(Composer(sides[0], CASES / "judge" / "phrases.json").cases())
     training, checked = ([it for case in side for it in _examples(writer, case)] for side in sides)
     return training, checked
+
+
+def focused(writer: Writer, training: list[Example], files: list[Path]) -> list[Example]:
+    """The cases of `files` twice, and a share of the others, so that those are not forgotten."""
+    new, dice = {it.input.ids for case in _read(files) for it in _examples(writer, case)}, random.Random(0)
+    return [it for it in training for _ in range(2 if it.input.ids in new else dice.random() < REVISED)]
+
+
+def _read(files: list[Path]) -> list[dict]:
+    return [json.loads(line) for file in files for line in file.read_text("utf-8").splitlines()]
 
 
 def _examples(writer: Writer, case: dict) -> Iterator[Example]:

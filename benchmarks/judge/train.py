@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from cases import Example, examples
+from cases import Example, examples, focused
 from safetensors.numpy import load_file, save_file
 from torch.nn import functional
 
@@ -73,9 +73,10 @@ class Trained:
         return self.linear(self.norm(table[[len(table) // 2 + it for it in distances]], network.POSITIONS_NORM), name)
 
     @torch.no_grad()
-    def resume(self, adapter: Path) -> None:
+    def resume(self, adapter: Path, share: float = 1) -> None:
+        """Moves the weights this share of the way to those of `adapter`."""
         for name, it in load_file(adapter).items():
-            self.learned[name].copy_(torch.from_numpy(it).float() / (LORA_SCALE if name.endswith(".up") else 1))
+            self.learned[name].lerp_(torch.from_numpy(it).float() / (LORA_SCALE if name.endswith(".up") else 1), share)
 
     def save(self, out: Path) -> None:
         merged = {name: it.detach() * (LORA_SCALE if name.endswith(".up") else 1) for name, it in self.learned.items()}
@@ -102,11 +103,11 @@ def batches(found: list[Example]) -> list[list[Example]]:
     return random.sample(cut, len(cut))
 
 
-def train(model: Trained, found: list[Example], epochs: int, out: Path) -> None:
+def train(model: Trained, found: list[Example], epochs: int, rate: float, out: Path) -> None:
     epoch = [it for it in found for _ in range(REPEATS.get(it.input.parts[0].question, 1))]
     steps = [batch for _ in range(epochs) for batch in batches(epoch)]
     groups = [
-        {"params": it, "lr": RATE * (HEAD_RATE if name[:7] == "answers" else 1)} for name, it in model.learned.items()
+        {"params": it, "lr": rate * (HEAD_RATE if name[:7] == "answers" else 1)} for name, it in model.learned.items()
     ]
     optimizer = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -164,18 +165,26 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--out", type=Path, default=ADAPTER)
     parser.add_argument("--resume", type=Path, help="an adapter to go on from")
+    parser.add_argument("--rate", type=float, default=RATE)
+    parser.add_argument("--focus", type=Path, nargs="+", help="files of new cases, to dwell on")
+    parser.add_argument("--keep", type=float, default=0, help="the resumed adapter's share in the written one")
     options = parser.parse_args()
+    if options.keep and options.resume and options.resume.resolve() == options.out.resolve():
+        parser.error("--keep needs the resumed adapter at the end, so resume from a copy")
     random.seed(0)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     weights, vocabulary = judge.stock_files()
-    training, checked = examples(Writer(vocabulary))
+    training, checked = examples(writer := Writer(vocabulary))
+    training = focused(writer, training, options.focus) if options.focus else training
     print(f"{len(training)} inputs of {sum(len(it.input.ids) for it in training)} tokens, {len(checked)} to check on")
     model = Trained(weights)
     if options.resume:
         model.resume(options.resume)
-    train(model, training, options.epochs, options.out)
+    train(model, training, options.epochs, options.rate, options.out)
     calibrate(model, checked)
+    if options.resume and options.keep:
+        model.resume(options.resume, options.keep)
     model.save(options.out)
     report(Judge(weights, vocabulary, options.out), checked)
 
