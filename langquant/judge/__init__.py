@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 REPO = "cross-encoder/nli-deberta-v3-xsmall"
 FILES = ("model.safetensors", "tokenizer.json")
 #: Changes with the adapter.
-VERSION = "1"
+VERSION = "2"
 #: Names a folder that holds `FILES`, for a machine that cannot reach the model hub.
 FOLDER = "LANGQUANT_JUDGE"
 

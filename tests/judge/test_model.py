@@ -18,7 +18,7 @@ PAIRS = [
 
 
 def test_the_version_stands_for_one_adapter():
-    assert (judge.VERSION, hashlib.sha256(ADAPTER.read_bytes()).hexdigest()[:16]) == ("1", "8c5931de0ed92d82")
+    assert (judge.VERSION, hashlib.sha256(ADAPTER.read_bytes()).hexdigest()[:16]) == ("2", "c0ce5ca58c667562")
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not weights"])

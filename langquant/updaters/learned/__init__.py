@@ -14,7 +14,7 @@ from langquant.updaters.rules.index import Index
 
 class Learned:
     name = "learned"
-    version = f"2+judge.{judge.VERSION}+rules.{Rules.version}"
+    version = f"3+judge.{judge.VERSION}+rules.{Rules.version}"
 
     def propose(self, state: State, exchange: Exchange, tools: Tools) -> Proposal:
         try:

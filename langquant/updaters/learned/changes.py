@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from langquant.judge.model import Judge
 
 #: The probability of a change at which an item is changed, and at which it is if `rules` finds the same.
-_CHANGED, _AGREED = 0.85, 0.2
+_CHANGED, _AGREED = 0.8, 0.2
 #: From here on, an item is changed even if another is likelier to be meant.
 _CERTAIN = 0.999
 #: From here up to `_CHANGED`, the item is left whole, and the statement is joined to it.
-_UNSURE = 0.45
+_UNSURE = 0.4
 #: What is forgotten is never recalled, so without a cue word the judge must be this sure of the request.
 _FORGETS = 0.9
 #: A fact is not removed whole if it has more words than this that the message lacks.

@@ -87,6 +87,19 @@ def test_a_loose_correction_takes_the_old_value_and_no_more(before, after, old, 
     assert [text in shown for text in (old, kept, "glass roof")] == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    ("detail", "choice"),
+    [
+        ("The service is called Juniper.", "We decided to use Cassandra as the database. That decision is final."),
+        ("The trip is to Bergen.", "We decided to stay at the Belvoir hotel. That decision is final."),
+        ("The crop in the trial is barley.", "We decided to grow the plants in perlite. That decision is final."),
+        ("The app is called Heron.", "Let's use Postgres."),
+    ],
+)
+def test_choosing_something_else_strikes_nothing(detail, choice):
+    assert detail.rstrip(".") in scaffold(detail, choice)
+
+
 def judged(state, user, reply, *changes):
     event = decide(state, Exchange(user, reply), Proposal(changes), ESTIMATOR, "test", JudgeReader(real_judge()))
     return evolve(state, event)
