@@ -15,7 +15,6 @@ from langquant_cli.options import Choices, Place, Servers
 if TYPE_CHECKING:
     from langquant.models.equipment import Equipment
     from langquant.session.conversation import Conversation
-    from langquant.state import Settings
 
 
 def archive_at(place: Place) -> Archive:
@@ -40,9 +39,8 @@ def choose(conversation: "Conversation", choices: Choices) -> None:
     """Apply the flags. A stored session takes another chat model only once it is reached, so a typo does not stick."""
     given, model = choices.given(), conversation.state.settings.model
     if conversation.timeline.started and given.get("model", model) != model:
-        settings = _load_chosen(conversation, given)
-        with _loading(conversation.equipment):
-            conversation.try_model(settings)
+        _load_chosen(conversation, given)
+        conversation.try_model(**given)
     conversation.choose(**given)
 
 
@@ -70,13 +68,12 @@ def reach(conversation: "Conversation", *, chat_model: bool = True) -> None:
                 out.notice(f"{error} Or choose another with --state-model, or do without: --updater learned.")
 
 
-def _load_chosen(conversation: "Conversation", given: dict[str, Any]) -> "Settings":
+def _load_chosen(conversation: "Conversation", given: dict[str, Any]) -> None:
     from langquant.settings import chosen
 
     settings, equipment = chosen(conversation.state.settings, given), conversation.equipment
     with _loading(equipment):
         equipment.load(equipment.chat_model(settings), settings.model, _may_pull)
-    return settings
 
 
 def _may_pull(name: str) -> bool:

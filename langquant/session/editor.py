@@ -75,14 +75,14 @@ class Editor:
     def switch(self, model: str) -> None:
         """Take another chat model with its tokenizer and window, all in one version, once it has answered."""
         self.timeline.sync()
-        settings = chosen(self.state.settings, {"model": model})
-        self.try_model(settings)
-        self._meet_model(settings)
+        self._meet_model(self.try_model(model=model))
         self._first_choices["model"] = model
 
-    def try_model(self, settings: Settings) -> None:
-        """Raises unless the chat model answers. Some servers describe a model of any name, but will not run it."""
+    def try_model(self, **choices: Any) -> Settings:
+        """The settings with these choices, if their model answers. Some servers describe one that they will not run."""
+        settings = chosen(self.state.settings, choices)
         list(self.equipment.chat_model(settings).stream(warm_request(State(settings=settings))))
+        return settings
 
     def _meet_model(self, settings: Settings | None = None) -> None:
         settings = settings or self.state.settings

@@ -34,7 +34,7 @@ def test_continuity_scores_every_condition_against_one_key(experiment, server):
     server.responder = respond
     done = experiment("continuity --conversations 1 --scripted-replies --budget 100 --json", plot=True)
     rows = {row["condition"]: row for row in table(done, "Continuity")}
-    assert len(rows) == 8
+    assert len(rows) == 9
     assert {row["keys"] for row in rows.values()} == {7}
     assert (rows["none"]["held"], rows["none"]["answered"]) == (0, 0)
     assert (rows["transcript"]["held"], rows["transcript"]["answered"]) == (1, pytest.approx(6 / 7))
