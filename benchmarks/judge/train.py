@@ -169,8 +169,8 @@ def main() -> None:
     parser.add_argument("--focus", type=Path, nargs="+", help="files of new cases, to dwell on")
     parser.add_argument("--keep", type=float, default=0, help="the resumed adapter's share in the written one")
     options = parser.parse_args()
-    if options.keep and options.resume and options.resume.resolve() == options.out.resolve():
-        parser.error("--keep needs the resumed adapter at the end, so resume from a copy")
+    if options.keep and (options.resume or options.out).resolve() == options.out.resolve():
+        parser.error("--keep mixes in the resumed adapter at the end, so give --resume a copy of it")
     random.seed(0)
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
@@ -183,7 +183,7 @@ def main() -> None:
         model.resume(options.resume)
     train(model, training, options.epochs, options.rate, options.out)
     calibrate(model, checked)
-    if options.resume and options.keep:
+    if options.keep:
         model.resume(options.resume, options.keep)
     model.save(options.out)
     report(Judge(weights, vocabulary, options.out), checked)
