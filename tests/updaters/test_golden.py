@@ -12,6 +12,8 @@ import msgspec
 import pytest
 
 from given import Chat, Script
+from langquant import judge
+from langquant.judge.model import ADAPTER
 from langquant.state import Exchange
 from langquant.updaters import BUILTIN, load_updater
 
@@ -55,3 +57,7 @@ def hashes(updater):
 def test_one_version_of_an_updater_always_proposes_and_asks_the_same(name):
     updater = load_updater(name)
     assert hashes(updater) == GOLDEN[name].get(updater.version)
+
+
+def test_one_version_of_the_judge_has_one_adapter():
+    assert hashlib.sha256(ADAPTER.read_bytes()).hexdigest()[:16] == {"2": "c0ce5ca58c667562"}.get(judge.VERSION)

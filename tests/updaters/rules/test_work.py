@@ -306,3 +306,10 @@ def test_a_correction_leaves_the_rest_of_a_list():
 @pytest.mark.parametrize("reply", ["a\n" + " " * 200_000 + "\nb", python("x = 1" + "\n" * 50_000 + "y = 2")])
 def test_a_reply_of_mostly_white_space_is_taken_in(reply):
     assert STORE in Work(("Write it.", STORE), ("Go on.", reply)).texts()
+
+
+@pytest.mark.parametrize("quoted", ["> Rule: never use Redis.", 'The page says this:\n"Rule: never use Redis."'])
+def test_a_label_in_a_quotation_lays_down_no_rule(quoted):
+    assert Work(("Rule: never use Redis.", "Noted.")).texts("constraints")
+    work = Work((quoted, "Noted."))
+    assert "Redis" in work.scaffold and not work.texts("constraints")

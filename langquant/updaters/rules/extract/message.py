@@ -63,8 +63,8 @@ def candidates(
         if piece.kind == "code":
             found.extend(artifacts.pasted(index, piece, message))
         else:
-            field = "facts" if is_quoted(message, piece) else (judged or {}).get(piece.span, "")
-            candidate = _candidate(index, piece, label, field, found)
+            given = ("", "facts") if is_quoted(message, piece) else (label, (judged or {}).get(piece.span, ""))
+            candidate = _candidate(index, piece, *given, found)
             answers = len(message) <= _BARE_ITEM or (index.was_asked and not piece.start)
             calls = piece.kind == "sentence" and not (label or answers) and _CALLS.fullmatch(piece.text)
             found.append(_passed_over(candidate.keep, doubtful=False) if calls else candidate)
