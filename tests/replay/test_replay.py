@@ -8,6 +8,7 @@ import pytest
 import live
 from fake_server import Reply
 from langquant.recall import Shelf
+from langquant_replay.comparing.run import compare
 from langquant_replay.replaying import work
 from langquant_replay.replaying.branch import Branch
 from langquant_replay.replaying.run import replay
@@ -227,6 +228,7 @@ def test_an_edit_finds_its_item_by_span_or_is_skipped(cli, store, server):
     assert (rules.skipped, none.skipped, texts(store, "none")) == (0, 2, ["Plan the move", "By hand"])
     edits = [(row.origin, bool(event.refused)) for row, event, _ in history(store, "none")[-3:]]
     assert edits == [("drop", True), ("pin", True), ("add", False)]
+    assert [side.refused for side in compare("rules", "none", store=store).sides] == [0, 2]
 
 
 def test_a_loaded_file_is_the_state_on_every_branch(store, server, tmp_path):

@@ -203,7 +203,7 @@ def compare_versions(
             model_tokens=None if calls is None else _model_tokens(line, calls),
             failures=sum(bool(event.failure) for event in turns),
             stand_ins=sum(bool(event.stand_in) for event in turns),
-            refused=sum(len(event.refused) for event in turns),
+            refused=sum(len(event.refused) for event in (*turns, *(it for _, it in line if not it.exchange))),
             fidelity=Share(score.faithful, score.keys) if score else None,
             recall=Share(score.recalled, score.keys) if score else None,
             stale=Share(score.outdated, score.revised) if score else None,
