@@ -315,7 +315,7 @@ class LangQuantSession:
             return erased
 
     def close(self) -> None:
-        """Store any change to `state`, and free the models. A session in memory is gone afterwards."""
+        """Store any change to `state`, and close the connections. A session in memory is gone afterwards."""
         try:
             self._absorb()
         finally:
