@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
@@ -79,12 +80,13 @@ def counted(number: int, noun: str) -> str:
 
 
 class Progress:
-    """Shows jobs as they report: bars with the time left in a terminal, and a line every tenth elsewhere."""
+    """Shows jobs as they report: in a terminal as bars, which go when all are done, and elsewhere a line a tenth."""
 
     def __init__(self) -> None:
         self._bars: Bars | None = None
         self._tasks: dict[str, TaskID] = {}
         self._tenths: dict[str, int] = {}
+        self._lock = threading.RLock()
 
     def __call__(self, what: str, done: int, total: int | None) -> None:
         if not sys.stderr.isatty():
@@ -93,17 +95,21 @@ class Progress:
                 self._tenths[what] = tenths
                 remark(f"{what}: {10 * tenths}%" if total else what)
             return
-        bars = self._bars or self._start()
-        if what not in self._tasks:
-            for task in bars.tasks:
-                bars.update(task.id, visible=task.total is not None)
-            self._tasks[what] = bars.add_task(printable(what), total=total)
-        bars.update(self._tasks[what], completed=done, total=total)
+        with self._lock:
+            bars = self._bars or self._start()
+            if what not in self._tasks:
+                for task in bars.tasks:
+                    bars.update(task.id, visible=task.total is not None)
+                self._tasks[what] = bars.add_task(printable(what), total=total)
+            bars.update(self._tasks[what], completed=done, total=total)
+            if all(task.finished for task in bars.tasks if task.visible):
+                self.stop()
 
     def stop(self) -> None:
-        if self._bars:
-            self._bars.stop()
-        self._bars, self._tasks = None, {}
+        with self._lock:
+            if self._bars:
+                self._bars.stop()
+            self._bars, self._tasks = None, {}
 
     def _start(self) -> "Bars":
         from rich import progress

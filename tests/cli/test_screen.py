@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.syntax import Syntax
 
 from emulator import Terminal
+from langquant_cli import out
 from langquant_cli.chat.screen import Frames, show_markdown
 
 PARTS = [
@@ -126,3 +127,19 @@ def test_a_reply_that_is_stopped_stays_on_the_screen(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         show_markdown(pieces())
     assert (terminal.lines, terminal.screen.cursor.hidden) == (["One", " half"], False)
+
+
+def test_progress_bars_leave_the_screen_when_their_last_job_is_done(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr", terminal := Terminal())
+    with out.progress() as progress:
+        progress("pulling manifest", 0, None)
+        progress("Importing", 1, 2)
+        progress("Indexing the shelf", 300, 300)
+        assert terminal.screen.cursor.hidden
+        progress("Importing", 2, 2)
+        assert (terminal.lines, terminal.screen.cursor.hidden) == ([], False)
+        progress("Reading the tokenizer", 0, 1)
+        assert "Reading the tokenizer" in terminal.lines[0]
+        progress("Reading the tokenizer", 1, 1)
+        assert (terminal.lines, terminal.screen.cursor.hidden) == ([], False)
